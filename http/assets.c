@@ -1,0 +1,13 @@
+/* Looks up the files that are built into the program. */
+#include "http/assets.h"
+
+#include <string.h>
+
+const struct asset *assets_find(const char *name)
+{
+    for (const struct asset *asset = assets_table; asset->name != NULL; asset++) {
+        if (strcmp(asset->name, name) == 0)
+            return asset;
+    }
+    return NULL;
+}

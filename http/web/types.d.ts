@@ -1,0 +1,139 @@
+// The types of harecast.js, which tsc checks against them.
+
+/** Opens a connection to the bridge at `url` (with its path prefix, if it has one). */
+export function connect(url: string | URL, options?: Options): Client;
+
+export interface Options {
+  /** `auto`, the default, is WebSocket, with long polling while that is blocked. */
+  transport?: 'auto' | 'websocket' | 'poll';
+  /**
+   * A JWT, or a function that is called for the first one and whenever the bridge refuses
+   * the last. With cookies, the function renews the cookie and returns nothing.
+   */
+  token?: string | (() => string | void | Promise<string | void>);
+  /** The bridge's `heartbeat` in milliseconds; 20,000 by default. */
+  heartbeat?: number;
+  /** The WebSocket class, where there is no global one. */
+  WebSocket?: new (url: string) => any;
+}
+
+export type State = 'connecting' | 'open' | 'closed';
+
+export interface Client {
+  readonly state: State;
+  /** What carries the subscriptions while the state is `open`. */
+  readonly transport?: 'websocket' | 'poll';
+  /** Hears the connection's events and those of every subscription. */
+  on<Type extends keyof ClientEvents>(
+    type: Type,
+    listener: (event: ClientEvents[Type], subscription?: Subscription) => unknown,
+  ): Client;
+  /** Calls `handler` with every message that matches, once and in order. */
+  subscribe<Data = any>(
+    topic: string | string[],
+    handler: (message: Message<Data>, subscription: Subscription) => unknown,
+    options?: SubscribeOptions,
+  ): Subscription;
+  /** Publishes `data` as JSON; resolves once the broker has confirmed it. */
+  publish(topic: string, data: unknown): Promise<void>;
+  /** Publishes `data` and resolves to the reply: parsed JSON, a string or a Uint8Array. */
+  request<Reply = any>(topic: string, data: unknown, options?: { /** In seconds. */ timeout?: number }): Promise<Reply>;
+  close(): void;
+}
+
+export interface SubscribeOptions {
+  /** First the last value of every matching key. */
+  snapshot?: boolean;
+  /** First this many of the last matching messages. */
+  recent?: number;
+  /** At most one message for each key in this many milliseconds. */
+  latest?: number;
+  /** Only messages with these headers, each as `NAME:VALUE`. */
+  where?: string | string[];
+  /** Go on after an earlier subscription's `cursor`. */
+  cursor?: string;
+}
+
+export interface Subscription {
+  /** The place after the last batch of messages that was handled in full. */
+  cursor?: string;
+  on<Type extends keyof Events>(
+    type: Type,
+    listener: (event: Events[Type], subscription: Subscription) => unknown,
+  ): Subscription;
+  close(): void;
+}
+
+export interface Message<Data = any> {
+  topic: string;
+  data: Data;
+  headers?: Record<string, unknown>;
+  properties?: Record<string, unknown>;
+  encoding?: 'base64';
+  snapshot?: true;
+  /** In place of `data`, for a body past the bridge's `max_message`. */
+  error?: 'too_large';
+  /** On a work feed: says that the message is dealt with. */
+  ack?(): void;
+}
+
+export interface Failure extends Error {
+  /** The bridge's error code, or `disconnected`; absent on what a handler threw. */
+  code?: string;
+}
+
+export interface Events {
+  /** The snapshot or the recent messages are complete: at the start, and after each gap. */
+  ready: { type: 'ready' };
+  /** Messages may have been missed; discard what you hold of that feed. */
+  gap: { type: 'gap'; feed: string; reason: 'expired' | 'slow' | 'reset' };
+  /** A feed lost its broker, or has it again. */
+  status: { type: 'status'; feed: string; up: boolean };
+  /** Something failed, and the client carries on. */
+  error: Failure;
+  /** The bridge refused or ended the subscription for good. */
+  closed: Failure;
+}
+
+export interface ClientEvents extends Events {
+  state: State;
+}
+
+// The rest is internal to harecast.js.
+
+/** Any object that the bridge sends: a batch, an event, a reply or a refusal. */
+export interface Answer {
+  id?: string;
+  events?: Answer[];
+  cursor?: string;
+  type?: string;
+  data?: any;
+  encoding?: string;
+  tag?: string;
+  ack?(): void;
+  error?: string;
+  message?: string;
+}
+
+/** A subscription's state. */
+export interface Entry {
+  id: string;
+  topic: string | string[];
+  handler: Listener[1];
+  settings: SubscribeOptions;
+  handle: Subscription;
+  listeners: Listener[];
+  /** Refusals since its last event. */
+  tries: number;
+  /** Set while it waits to ask again after a refusal. */
+  pause?: Timer;
+  /** The bridge has accepted it on this connection. */
+  live?: boolean;
+  ready?: boolean;
+}
+
+export type Listener = [type: string, listener: (event: any, subscription: any) => unknown];
+export type Outgoing = { topic: string; data: unknown; timeout?: number };
+/** One result of the token function. */
+export type Ticket = Promise<string | void>;
+export type Timer = ReturnType<typeof setTimeout> | undefined;

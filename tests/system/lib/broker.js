@@ -1,0 +1,165 @@
+// Real RabbitMQ nodes, run by scripts/broker, and publishing to them with confirms.
+import amqp from 'amqplib';
+import { execFile, execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { request } from './request.js';
+import { ROOT, atExit, defer, tempDir } from './scope.js';
+import { until, within } from './wait.js';
+
+const SCRIPT = path.join(ROOT, 'scripts/broker');
+
+class Broker {
+  constructor(dir) {
+    this.dir = dir;
+  }
+
+  async script(command, args = [], env = {}) {
+    const options = { env: { ...process.env, ...env } };
+    return (await promisify(execFile)(SCRIPT, [command, this.dir, ...args], options)).stdout;
+  }
+
+  /** A value of DIR/env, such as WEB_STOMP_PORT. */
+  setting(name) {
+    return readFileSync(path.join(this.dir, 'env'), 'utf8').match(`(?:^|\n)${name}=(.*)`)[1];
+  }
+
+  get port() {
+    return Number(this.setting('AMQP_PORT'));
+  }
+
+  start = () => this.script('start');
+  stop = () => this.script('stop');
+  kill = () => this.script('kill');
+  restart = () => this.script('restart');
+  freeze = () => this.script('signal', ['STOP']);
+  thaw = () => this.script('signal', ['CONT']);
+  ctl = (...args) => this.script('ctl', args);
+
+  /** Calls the management plug-in, as in api('GET', '/overview'). */
+  async api(method, resource, value) {
+    const target = { url: `http://127.0.0.1:${this.setting('MANAGEMENT_PORT')}/api` };
+    const headers = { 'content-type': 'application/json' };
+    const body = JSON.stringify(value);
+    const answer = await request(target, resource, { method, headers, body, auth: 'guest:guest' });
+    if (answer.status >= 300) throw new Error(`${method} ${resource}: ${answer.status} ${answer.text}`);
+    return answer.text === '' ? undefined : answer.json;
+  }
+}
+
+class Vhost {
+  #connection;
+  #channel;
+
+  constructor(t, broker, name) {
+    this.broker = broker;
+    this.name = name;
+    defer(t, () => this.disconnect());
+  }
+
+  get url() {
+    return this.urlVia(this.broker.port);
+  }
+
+  /** The URL through another port, such as a relay's, or as another user. */
+  urlVia(port, login = 'guest:guest') {
+    return `amqp://${login}@127.0.0.1:${port}/${encodeURIComponent(this.name)}`;
+  }
+
+  #connect() {
+    const forget = () => (this.#connection = undefined);
+    this.#connection ??= amqp.connect(`${this.url}?frameMax=131072`, { noDelay: true }).then(
+      (connection) => connection.on('error', () => {}).on('close', forget),
+      (error) => {
+        forget();
+        throw error;
+      },
+    );
+    return this.#connection;
+  }
+
+  /** An amqplib confirm channel, opened again after an error or a broker's restart. */
+  channel() {
+    const forget = () => (this.#channel = undefined);
+    this.#channel ??= this.#connect()
+      .then((connection) => connection.createConfirmChannel())
+      .then(
+        (channel) => channel.on('error', () => {}).on('close', forget),
+        (error) => {
+          forget();
+          throw error;
+        },
+      );
+    return this.#channel;
+  }
+
+  async disconnect() {
+    const connection = await this.#connection?.catch(() => undefined);
+    await within(Promise.resolve(connection?.close()), 'the connection to close', 2000).catch(() =>
+      connection.connection.stream.destroy(new Error('the broker does not answer')),
+    );
+  }
+
+  async exchange(name, type = 'topic') {
+    await (await this.channel()).assertExchange(name, type, { durable: true });
+  }
+
+  /**
+   * Resolves when the broker has confirmed the message; calls keep their order. A string or Buffer
+   * goes as it is, any other value as JSON. `options` are amqplib's: headers, contentType...
+   */
+  publish(exchange, key, body, options) {
+    return this.publishAll(exchange, [[key, body, options]]);
+  }
+
+  /** The same for an iterable of [key, body, options]. */
+  async publishAll(exchange, messages) {
+    const channel = await this.channel();
+    const confirms = Array.from(messages, ([key, body, options]) => {
+      const raw = typeof body === 'string' || Buffer.isBuffer(body);
+      const content = Buffer.from(raw ? body : JSON.stringify(body));
+      const properties = { contentType: raw ? undefined : 'application/json', ...options };
+      return new Promise((resolve, reject) => {
+        channel.publish(exchange, key, content, properties, (error) => (error ? reject(error) : resolve()));
+      });
+    });
+    await within(Promise.all(confirms), `confirms from ${exchange}`);
+  }
+}
+
+/**
+ * A node that the test may kill or freeze; `broker.vhost` is its default vhost. It costs seconds.
+ * `conf` is more rabbitmq.conf, and `join` a broker to form a cluster with.
+ */
+export async function privateBroker(t, { plugins = [], conf = '', join } = {}) {
+  const broker = new Broker(tempDir(t));
+  const end = () => {
+    atExit.delete(end);
+    for (const command of ['kill', 'stop']) execFileSync(SCRIPT, [command, broker.dir]);
+  };
+  atExit.add(end);
+  defer(t, end);
+  writeFileSync(path.join(broker.dir, 'extra.conf'), conf);
+  await broker.script('start', plugins, { BROKER_JOIN: join?.dir ?? '' });
+  broker.vhost = new Vhost(t, broker, '/');
+  return broker;
+}
+
+/**
+ * An empty vhost with these topic exchanges, on the broker in the folder HARECAST_BROKER, which all
+ * test files share. Without that variable it starts a broker.
+ */
+export async function freshVhost(t, ...exchanges) {
+  const dir = process.env.HARECAST_BROKER;
+  const broker = dir ? new Broker(dir) : await privateBroker(t, { plugins: ['management'] });
+  const name = `test-${randomUUID()}`;
+  await broker.api('PUT', `/vhosts/${name}`, {});
+  defer(t, () => broker.api('DELETE', `/vhosts/${name}`));
+  await broker.api('PUT', `/permissions/${name}/guest`, { configure: '.*', write: '.*', read: '.*' });
+  const vhost = new Vhost(t, broker, name);
+  await until(() => vhost.channel().catch(() => false), `vhost ${name} to open`);
+  for (const exchange of exchanges) await vhost.exchange(exchange);
+  return vhost;
+}

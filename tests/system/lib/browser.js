@@ -1,0 +1,41 @@
+// Headless Chromium, from PATH or the variable CHROMIUM, driven by playwright-core.
+import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { defer } from './scope.js';
+import { DEADLINE_MS } from './wait.js';
+
+function findChromium() {
+  const candidates = process.env.PATH.split(path.delimiter).map((dir) => path.join(dir, 'chromium'));
+  const found = process.env.CHROMIUM ?? candidates.find(existsSync);
+  assert.ok(found, 'no chromium on PATH: install it, or set CHROMIUM');
+  return found;
+}
+
+/** A playwright Browser. */
+export async function launchBrowser(t, args = []) {
+  const { chromium } = await import('playwright-core');
+  const browser = await chromium.launch({
+    executablePath: findChromium(),
+    args: ['--disable-gpu', '--disable-quic', ...args],
+  });
+  defer(t, () => browser.close());
+  return browser;
+}
+
+/**
+ * A tab of a Browser or BrowserContext, at `url` if one is given. Its uncaught exceptions gather in
+ * `page.errors`, and fail the test unless it empties that array.
+ */
+export async function openPage(t, browser, url) {
+  const page = await browser.newPage();
+  page.setDefaultTimeout(DEADLINE_MS);
+  page.errors = [];
+  page.on('pageerror', (error) => page.errors.push(error.message));
+  defer(t, async () => {
+    await page.close();
+    assert.deepEqual(page.errors, [], 'the page threw');
+  });
+  if (url) await page.goto(url);
+  return page;
+}

@@ -1,0 +1,11 @@
+// The system tests' harness. docs/testing.md shows its use.
+export * from './bridge.js';
+export * from './broker.js';
+export * from './browser.js';
+export * from './relay.js';
+export * from './request.js';
+export * from './scope.js';
+export * from './socket.js';
+export * from './subscriber.js';
+export * from './transports.js';
+export * from './wait.js';

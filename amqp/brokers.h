@@ -1,0 +1,25 @@
+/* The broker side as the daemon sees it: threads that fill the hub's feeds, and the way back.
+ * Thread: the main one. */
+#pragma once
+
+#include "bridge/hub.h"
+#include "bridge/uplink.h"
+
+struct brokers;
+
+/* Returns at once; connecting goes on in the background. `changed` is called on any thread when a
+ * feed has gone up or down. */
+struct brokers *brokers_start(struct hub *hub, void (*changed)(void *context), void *context);
+
+/* After a reload: starts the feeds that are new in this hub, and stops those that are not in it. */
+void brokers_apply(struct brokers *brokers, struct hub *hub);
+
+struct uplink *brokers_uplink(struct brokers *brokers);
+
+/* Ends the threads, promptly, and finishes whatever the uplink still owes. The uplink stays
+ * usable, and answers at once that it is unavailable. */
+void brokers_stop(struct brokers *brokers);
+void brokers_free(struct brokers *brokers);
+
+/* For checking settings: NULL if this is a good broker URL, else the cause, without the URL. */
+const char *brokers_check_url(const char *url);

@@ -1,0 +1,36 @@
+/* The one place that decides who may subscribe to what, and publish what. Thread: any. */
+#pragma once
+
+#include <jansson.h>
+
+#include "bridge/hub.h"
+#include "bridge/pattern.h"
+
+struct identity {
+    struct shared shared;
+    const char *sub;
+    json_t *claims;
+    int64_t expires_s; /* by time(); NEVER if it does not */
+};
+
+struct caller {
+    const struct identity *identity; /* NULL for nobody */
+    const struct refusal *failure;   /* why its credentials gave no identity; NULL if it had none */
+};
+
+/* Finds the topic's feed, appends its plain pattern to `pattern` (`**` as `#`, and each {CLAIM}
+ * filled in), checks that, and decides. NULL, with `why`, if the caller may not subscribe. */
+const struct hub_feed *access_subscribe(const struct hub *hub, struct caller caller,
+                                        struct topic topic, struct buffer *pattern,
+                                        struct refusal *why);
+
+/* Decides again for a plain pattern, after the rules or the identity changed. */
+bool access_still_allowed(const struct hub *hub, struct caller caller, struct topic topic,
+                          struct refusal *why);
+
+/* As access_subscribe, for publishing to one key. */
+const struct hub_feed *access_publish(const struct hub *hub, struct caller caller,
+                                      struct topic topic, struct buffer *key, struct refusal *why);
+
+/* `[{"feed":F,"subscribe":[…],"publish":[…]}]`: all that the identity (or NULL) is granted. */
+json_t *access_grants(const struct hub *hub, const struct identity *identity);

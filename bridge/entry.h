@@ -1,0 +1,63 @@
+/* A message as the bridge keeps it: decoded once, immutable, and shared by every reader. */
+#pragma once
+
+#include <jansson.h>
+
+#include "bridge/buffer.h"
+#include "bridge/settings.h"
+
+/* A message as it came from the broker. Everything is borrowed. */
+struct message {
+    struct slice key; /* up to KEY_MAX bytes of any kind */
+    struct slice body;
+    bool too_large; /* the body was past max_message, and is absent */
+    struct slice content_type, content_encoding;
+    json_t *headers, *properties; /* objects of only what the feed exposes; NULL for none */
+};
+
+/* Encodings that are made when first needed. */
+enum entry_format {
+    ENTRY_SCRIPT,
+    ENTRY_STOMP_1_0,
+    ENTRY_STOMP_1_1,
+    ENTRY_STOMP_1_2,
+    ENTRY_BAYEUX,
+    ENTRY_FORMAT_COUNT,
+};
+
+/* One allocation; the slices point into it. */
+struct entry {
+    struct shared shared;
+    uint64_t offset;    /* set by the feed */
+    int64_t arrived_ms; /* on the clock of clock_now */
+    size_t size;        /* the memory that it takes */
+    struct slice key;
+    struct slice json; /* the whole event, `{"topic":…,"data":…}`, on one line */
+    struct slice data; /* the value of "data" inside `json`; absent when too large */
+    struct slice body; /* as published; inside `json` where the bytes are the same */
+    struct slice content_type, content_encoding;
+    struct slice headers, properties; /* JSON objects inside `json`; absent for none */
+    struct slice fields;              /* the headers' values as text, for entry_has_header */
+    bool too_large, is_base64;
+    _Atomic(struct entry_cache *) caches;
+};
+
+/* With one reference. Thread: any. */
+struct entry *entry_new(const struct feed_settings *feed, const struct message *message,
+                        int64_t arrived_ms);
+
+/* An empty body, which on a last_value feed deletes the key. */
+static inline bool entry_is_empty(const struct entry *entry)
+{
+    return entry->body.len == 0 && !entry->too_large;
+}
+
+/* Whether an exposed header has this value: a string's text, or a number or boolean as JSON. */
+bool entry_has_header(const struct entry *entry, struct slice name, struct slice value);
+
+/* The bytes that `make` writes for this entry, made once and kept as long as the entry.
+ * Thread: any; two threads may both call `make`, and one result is kept. */
+struct slice entry_encoding(struct entry *entry, enum entry_format format,
+                            void (*make)(const struct entry *entry, struct buffer *out,
+                                         const void *context),
+                            const void *context);

@@ -1,0 +1,37 @@
+#include "bridge/refusal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "bridge/text.h"
+
+#define AS_ROW(id, label, status) {label, status},
+static const struct {
+    const char *label;
+    unsigned status;
+} refusals[] = {REFUSALS(AS_ROW)};
+
+const char *refusal_label(enum refusal_code code)
+{
+    return refusals[code].label;
+}
+
+unsigned refusal_status(enum refusal_code code)
+{
+    return refusals[code].status;
+}
+
+void refusal_set(struct refusal *why, enum refusal_code code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    why->code = code;
+    (void)vsnprintf(why->message, sizeof why->message, format, arguments);
+    va_end(arguments);
+}
+
+void refusal_add_json(struct buffer *out, const struct refusal *why)
+{
+    buffer_printf(out, "\"error\":\"%s\",\"message\":", refusal_label(why->code));
+    text_add_json_string(out, slice_of(why->message));
+}

@@ -1,0 +1,26 @@
+/* Last values in the order of their offsets, which is the same on every node, so that a cursor can
+ * say how far a snapshot has come. A zeroed one is empty. */
+#pragma once
+
+#include "bridge/entry.h"
+
+struct value {
+    uint64_t offset;
+    uint64_t copy_offset; /* of its newest copy in the stream */
+    struct entry *entry;  /* NULL in a hole that a removal left */
+};
+
+struct values {
+    struct value *items;
+    size_t first, end, capacity; /* all before `first` are holes */
+    size_t count, bytes;
+};
+
+/* The place of the first item, or hole, at or after this offset. */
+size_t values_seek(const struct values *values, uint64_t offset);
+
+/* Takes a reference of its own. */
+void values_add(struct values *values, struct entry *entry, uint64_t copy_offset);
+
+/* Hands the reference back to the caller. */
+void values_remove(struct values *values, const struct entry *entry);

@@ -1,0 +1,62 @@
+/* Somebody who is connected, on any transport: a stream, a held poll, a socket or a Bayeux session.
+ * Through this the server finds them to drain, to reload and to show on the console. Embed it in
+ * the transport's own state. Thread: its loop's. */
+#pragma once
+
+#include "http/login.h"
+
+enum {
+    CLIENT_READERS_MAX = 1000
+};
+
+struct client;
+
+struct client_kind {
+    enum transport transport;
+
+    /* A reader is owed something. It may only note that, and schedule a read. */
+    void (*wake)(struct client *client);
+
+    /* Send the client away: CLOSE_SHUTDOWN, CLOSE_OPERATOR, or CLOSE_DENIED for an origin that is
+     * no longer allowed. It may close this client at once or soon, but no other. */
+    void (*dismiss)(struct client *client, enum close_reason reason);
+
+    /* The outcome of client_renew: `why` is NULL if the token was taken. May be NULL. */
+    void (*renewed)(struct client *client, const struct refusal *why);
+};
+
+struct client {
+    struct list link; /* in loop->clients */
+    const struct client_kind *kind;
+    struct loop *loop;
+    struct login *login, *next_login;
+    struct list readers; /* all of them, by reader.link */
+    struct list owed;    /* those that want a read, by reader.owed_link */
+    unsigned reader_count;
+    bool dismissed;
+    int64_t since_ms;
+    char *origin; /* NULL unless it came from another origin */
+    char address[ADDRESS_SIZE];
+};
+
+/* Takes over the request's login. */
+void client_open(struct client *client, const struct client_kind *kind, struct request *request);
+
+/* Its readers have been closed. Counts the reason. */
+void client_close(struct client *client, enum close_reason reason);
+
+/* Tries a first or fresh token, and calls `kind->renewed`: at once, unless keys must be fetched
+ * (then `next_login` is set meanwhile). A bad token leaves the login as it was. */
+void client_renew(struct client *client, struct slice token);
+
+/* Replaces the login with one that the caller gives up, and ends what that does not allow. */
+void client_set_login(struct client *client, struct login *login);
+
+/* Calls `kind->dismiss`, once. */
+void client_dismiss(struct client *client, enum close_reason reason);
+
+/* After a reload: ends what is no longer allowed, and moves the rest to the new feeds. */
+void client_follow_hub(struct client *client);
+
+/* The identity's `sub`, or NULL. */
+const char *client_user(const struct client *client);

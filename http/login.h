@@ -1,0 +1,34 @@
+/* A client's credentials and the identity that they give, kept true as time passes: tokens expire,
+ * keys change, and check_url is asked again. A NULL login is nobody. Thread: its loop's. */
+#pragma once
+
+#include "bridge/access.h"
+#include "http/request.h"
+
+struct login;
+
+/* On the loop's thread: before its first request, after a reload (before its clients are looked at
+ * again), and after its last login has been freed. */
+void logins_start(struct loop *loop);
+void logins_reload(struct loop *loop);
+void logins_stop(struct loop *loop);
+
+/* Sets request->login from the request's credentials and calls `next`: at once, or after holding
+ * the request while check_url or the key set is asked. Never refuses. Not if it is abandoned. */
+void login_settle(struct request *request, void (*next)(struct request *request));
+
+/* A login from a token that came inside a protocol. It is pending while the key set is fetched. */
+struct login *login_from_token(struct loop *loop, struct slice token);
+bool login_is_pending(const struct login *login);
+
+/* `changed` is called from the loop whenever login_caller would give something else, and when the
+ * login stops being pending. It may free the login. */
+void login_observe(struct login *login, void (*changed)(void *context), void *context);
+
+/* Borrowed until the loop's next turn. */
+struct caller login_caller(const struct login *login);
+
+void login_free(struct login *login);
+
+/* For checking settings and keys: true, or false with the cause in `why`. Thread: any. */
+bool login_check_settings(const struct auth_settings *auth, struct refusal *why);

@@ -1,0 +1,88 @@
+/* One HTTP request, from when its whole body has arrived until it is answered. A handler ends by
+ * answering, holding, streaming or upgrading it. Thread: its loop's. */
+#pragma once
+
+#include "http/loop.h"
+
+enum method {
+    METHOD_GET = 1,
+    METHOD_POST = 2,
+    METHOD_DELETE = 4,
+    METHOD_OPTIONS = 8,
+    METHOD_HEAD = 16,
+    METHOD_OTHER = 32,
+};
+
+#define TYPE_JSON "application/json; charset=utf-8"
+#define TYPE_SCRIPT "text/javascript; charset=utf-8"
+#define TYPE_HTML "text/html; charset=utf-8"
+#define TYPE_TEXT "text/plain; charset=utf-8"
+
+enum {
+    ADDRESS_SIZE = 46
+};
+
+struct request {
+    struct loop *loop;
+    struct connection *connection;
+    const struct route *route;
+    enum method method;
+    bool is_http_1_0;
+    const char *path; /* without path_prefix */
+    struct buffer body;
+    struct login *login;  /* NULL for nobody; freed with the request unless a client takes it */
+    const char *callback; /* a checked JSONP name: answers are wrapped in it, and cookies ignored */
+
+    enum {
+        REQUEST_READING,
+        REQUEST_HANDLING,
+        REQUEST_HELD,
+        REQUEST_ANSWERED,
+    } stage;
+    bool body_too_large;
+    struct buffer headers;         /* for the answer: names and values, each ending in NUL */
+    struct MHD_Response *response; /* made while held, and queued after the resume */
+    unsigned status;
+    void (*abandoned)(void *context);
+    void *context;
+};
+
+/* The first of that name; NULL if there is none. Valid while the request is. */
+const char *request_header(const struct request *request, const char *name);
+const char *request_cookie(const struct request *request, const char *name);
+
+/* The first query parameter of exactly that name: absent if there is none, and empty for `?name`.
+ * It holds no NUL and ends in one. */
+struct slice request_parameter(const struct request *request, const char *name);
+
+/* Calls `visit` for each query parameter until that returns false; returns whether it never did. */
+bool request_each_parameter(const struct request *request,
+                            bool (*visit)(const char *name, struct slice value, void *context),
+                            void *context);
+
+/* Calls `visit` for each header. */
+void request_each_header(const struct request *request,
+                         void (*visit)(const char *name, const char *value, void *context),
+                         void *context);
+
+/* The client's address; from X-Forwarded-For when the peer is a trusted proxy. */
+void request_address(const struct request *request, char address[ADDRESS_SIZE]);
+bool request_is_on_unix_socket(const struct request *request);
+bool request_is_on_tls(const struct request *request);
+
+/* Suspends the request until it is answered. If the client hangs up first, `abandoned` is called,
+ * and the request must not be used from then on. May be called again to change the callback. */
+void request_hold(struct request *request, void (*abandoned)(void *context), void *context);
+
+/* For the answer. CORS headers, nosniff and (unless given) `Cache-Control: no-store` are added. */
+void request_add_header(struct request *request, const char *name, const char *value);
+
+/* Each of these answers the request, held or not; it must not be used afterwards. `type` may be
+ * NULL for no body. request_answer_output leaves `body` empty. With a JSONP callback, a TYPE_JSON
+ * body, which must be script-safe, is wrapped in the call and the status is 200. */
+void request_answer(struct request *request, unsigned status, const char *type, struct slice body);
+void request_answer_output(struct request *request, unsigned status, const char *type,
+                           struct output *body);
+
+/* Also counts the refusal, and remembers it for the console. */
+void request_refuse(struct request *request, const struct refusal *why);

@@ -24,8 +24,8 @@ web_files =
 check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 CLEANFILES = http/assets_table.c
-EXTRA_DIST = LICENSE scripts package.json package-lock.json eslint.config.js tsconfig.json \
-	.npmrc .clang-format .clang-tidy $(web_files)
+EXTRA_DIST = LICENSE run scripts docs debian package.json package-lock.json \
+	eslint.config.js tsconfig.json .npmrc .clang-format .clang-tidy $(web_files)
 
 http/assets_table.c: scripts/embed $(web_files) Makefile
 	$(AM_V_GEN)$(MKDIR_P) http && $(srcdir)/scripts/embed $(srcdir) $(web_files) >$@.tmp && mv $@.tmp $@
@@ -41,6 +41,7 @@ include http/bayeux/bayeux.am
 include http/admin/admin.am
 include http/web/web.am
 include daemon/daemon.am
+include systemd/systemd.am
 include tests/bench/bench.am
 include tests/fuzz/fuzz.am
 include tests/system/system.am

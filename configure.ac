@@ -54,6 +54,11 @@ AS_IF([test "$enable_sanitizers" != no], [
     CHECK_CFLAGS="$CHECK_CFLAGS -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([CHECK_CFLAGS])
 
+AC_ARG_WITH([systemdunitdir],
+    [AS_HELP_STRING([--with-systemdunitdir=DIR], [systemd units @<:@PREFIX/lib/systemd/system@:>@])],
+    [], [with_systemdunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdunitdir], [$with_systemdunitdir])
+
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -183,7 +183,7 @@ export function connect(url, options = {}) {
     } catch {
       return hangUp();
     }
-    const mine = socket;
+    const mine = /** @type {WebSocket} */ (socket);
     fallTimer = setTimeout(fallBack, 3000);
     watch();
     mine.onclose = mine.onerror = () => socket === mine && hangUp();
@@ -309,10 +309,10 @@ export function connect(url, options = {}) {
       const response = await post(op + '?' + query, data, life.signal, login);
       if (!response.ok) return { error: 'unavailable', ...(await response.json()) };
       const bytes = new Uint8Array(await response.arrayBuffer());
+      /** @type {unknown} */
       let reply = bytes;
       try {
-        const text = new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-        reply = /** @type {any} */ (text);
+        const text = (reply = new TextDecoder('utf-8', { fatal: true }).decode(bytes));
         if (/json/i.test(response.headers.get('Content-Type') ?? '')) reply = JSON.parse(text);
       } catch {
         // as much as could be decoded

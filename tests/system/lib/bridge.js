@@ -1,13 +1,16 @@
 // The real program, started from a configuration text. A sanitizer's report, a crash or an unclean
 // exit fails the test that started it.
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { readFileSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { request } from './request.js';
 import { ROOT, defer, freePort, launch, tempDir } from './scope.js';
 import { until, within } from './wait.js';
 
 export const HARECAST = path.resolve(process.env.HARECAST ?? path.join(ROOT, 'build/harecast'));
+
+/** HARECAST_LIBS puts other builds of its libraries under the program, and under nothing else. */
+const ENV = { ...process.env, LD_LIBRARY_PATH: process.env.HARECAST_LIBS ?? process.env.LD_LIBRARY_PATH };
 
 const SANITIZER_REPORT = /(ERROR|WARNING|SUMMARY): \w+Sanitizer|runtime error:/;
 
@@ -17,7 +20,7 @@ function assertNoReport(output) {
 
 /** Runs the program to its end: {code, signal, output}. */
 export async function runHarecast(args, options) {
-  const child = launch(HARECAST, args, options);
+  const child = launch(HARECAST, args, { env: ENV, ...options });
   try {
     const result = await within(child.exited, () => `harecast to exit:\n${child.output}`);
     assertNoReport(child.output);
@@ -60,6 +63,18 @@ class Bridge {
     return readdirSync(`/proc/${this.pid}/fd`).length;
   }
 
+  get sockets() {
+    const dir = `/proc/${this.pid}/fd`;
+    const isSocket = (fd) => {
+      try {
+        return readlinkSync(path.join(dir, fd)).startsWith('socket:');
+      } catch {
+        return false; // closed since it was listed
+      }
+    };
+    return readdirSync(dir).filter(isSocket).length;
+  }
+
   get residentBytes() {
     return readFileSync(`/proc/${this.pid}/status`, 'utf8').match(/VmRSS:\s*(\d+)/)[1] * 1024;
   }
@@ -78,7 +93,7 @@ class Bridge {
   async start({ ready = true } = {}) {
     const { args = ['-c', this.file], wrapper = [], env } = this.options;
     const [command, ...rest] = [...wrapper, HARECAST, ...args];
-    this.#child = launch(command, rest, { env: { ...process.env, ...env } });
+    this.#child = launch(command, rest, { env: { ...ENV, ...env } });
     this.#judged = false;
     await this.logged(ready ? /\bready\b/ : /listening on .*\n/);
     this.urls = Array.from(this.log.matchAll(/listening on (\S+)/g), (match) => match[1]);
@@ -138,7 +153,7 @@ class Bridge {
  * Starts harecast and waits for `ready`. Unless `config` sets them at the start of a line, it gets
  * free ports, two workers, JSONP, no drain time, and `options.vhost` as its broker. Other options:
  * `ready: false` waits only until it listens; `env`; `args` in place of `-c FILE`; `wrapper`, a
- * command that execs it; `ca`, which clients of this bridge trust.
+ * command that execs it; `ca`, which clients of this bridge trust; `without`, defaults to leave out.
  */
 export async function startBridge(t, config, options = {}) {
   const defaults = {
@@ -149,6 +164,7 @@ export async function startBridge(t, config, options = {}) {
     drain_time: '= "0s"',
     ...(options.vhost && { broker: `"main" { url = "${options.vhost.url}" }` }),
   };
+  for (const name of options.without ?? []) delete defaults[name];
   const bridge = new Bridge(tempDir(t), defaults, options);
   bridge.configure(config);
   defer(t, bridge.stop);

@@ -9,6 +9,8 @@ class Relay {
   /** Connections accepted, and bytes passed to clients. */
   accepted = 0;
   delivered = 0;
+  /** The most that each connection passes in a second, each way. */
+  bytesPerSecond = Infinity;
   #links = new Set();
   #frozen = false;
   #trap;
@@ -33,8 +35,14 @@ class Relay {
   }
 
   #forward(link, from, to, write) {
-    from.on('data', (chunk) => link.silent || write(chunk) || from.pause());
-    to.on('drain', () => this.#frozen || from.resume());
+    const resume = () => this.#frozen || from.resume();
+    from.on('data', (chunk) => {
+      if (link.silent) return;
+      const throttled = this.bytesPerSecond < Infinity;
+      if (!write(chunk) || throttled) from.pause();
+      if (throttled) setTimeout(resume, (1000 * chunk.length) / this.bytesPerSecond);
+    });
+    to.on('drain', () => this.bytesPerSecond < Infinity || resume());
     from.on('close', () => {
       if (!link.silent) to.resume().destroySoon();
       if (to.destroyed) this.#links.delete(link);

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { defer } from './scope.js';
-import { CLIENTS, Refusal } from './transports.js';
+import { CLIENTS, Refusal, TRANSPORTS } from './transports.js';
 import { within } from './wait.js';
 
 const RECONNECT_MS = 50;
@@ -178,6 +178,11 @@ export function subscribe(t, target, transport, parameters, options = {}) {
   const subscriber = new Subscriber(target, transport, parameters, options);
   defer(t, () => subscriber.close());
   return subscriber.resume();
+}
+
+/** A subscriber on each of `options.transports`; by default, on all. */
+export function subscribeAll(t, target, parameters, { transports = TRANSPORTS, ...options } = {}) {
+  return Promise.all(transports.map((transport) => subscribe(t, target, transport, parameters, options)));
 }
 
 /** The Refusal of a subscription that must be refused. */

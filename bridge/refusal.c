@@ -33,5 +33,8 @@ void refusal_set(struct refusal *why, enum refusal_code code, const char *format
 void refusal_add_json(struct buffer *out, const struct refusal *why)
 {
     buffer_printf(out, "\"error\":\"%s\",\"message\":", refusal_label(why->code));
-    text_add_json_string(out, slice_of(why->message));
+    struct buffer message = {0};
+    text_add_json_string(&message, slice_of(why->message));
+    text_add_script_safe(out, buffer_slice(&message));
+    buffer_free(&message);
 }

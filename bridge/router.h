@@ -23,3 +23,6 @@ void router_destroy(struct router *router);
 void router_set_hub(struct router *router, struct hub *hub);
 
 void router_update(struct router *router);
+
+/* Made when first needed; router_update frees it once it has no subscribers. */
+struct view *router_view(struct router *router, struct feed *feed);

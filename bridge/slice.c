@@ -2,6 +2,13 @@
 
 #include <strings.h>
 
+int slice_compare(struct slice a, struct slice b)
+{
+    size_t common = a.len < b.len ? a.len : b.len;
+    int order = common > 0 ? memcmp(a.data, b.data, common) : 0;
+    return order != 0 ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 bool slice_split(struct slice *rest, char separator, struct slice *field)
 {
     if (rest->data == NULL)

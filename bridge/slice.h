@@ -31,6 +31,9 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
+/* As strcmp. */
+int slice_compare(struct slice a, struct slice b);
+
 /* Takes the next field off `rest`. "a." has the fields "a" and ""; "" has the field "".
  * `rest` becomes absent with the last field, and the next call returns false. */
 bool slice_split(struct slice *rest, char separator, struct slice *field);

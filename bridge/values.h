@@ -14,13 +14,21 @@ struct values {
     struct value *items;
     size_t first, end, capacity; /* all before `first` are holes */
     size_t count, bytes;
+    struct buffer late; /* of struct value: added out of order, and not yet among the items */
 };
 
 /* The place of the first item, or hole, at or after this offset. */
 size_t values_seek(const struct values *values, uint64_t offset);
 
-/* Takes a reference of its own. */
+/* Takes a reference of its own. One that is not the newest shows after values_settle. */
 void values_add(struct values *values, struct entry *entry, uint64_t copy_offset);
 
 /* Hands the reference back to the caller. */
 void values_remove(struct values *values, const struct entry *entry);
+
+struct value *values_find(struct values *values, const struct entry *entry);
+
+/* Sorts the late ones in, all in one pass. */
+void values_settle(struct values *values);
+
+void values_clear(struct values *values);

@@ -1,0 +1,33 @@
+/* The text of a cursor. Clients store it, so every later release must read it.
+ *
+ *   cursor = place *("~" place)
+ *   place  = FEED ["." EPOCH "." NEXT] *("." mark)        numbers in lower-case hexadecimal
+ *   mark   = "s" FROM | "u" UNTIL | "t" TIME | "l" | "r" | "x"
+ *
+ * It holds nothing derived from a message, and grants nothing. */
+#pragma once
+
+#include "bridge/buffer.h"
+
+/* No feed has it. It stands for a cursor that could not be read. */
+#define EPOCH_UNREADABLE UINT64_MAX
+
+/* Where a subscriber is in one feed. Zeroed, it has not started. */
+struct place {
+    uint64_t epoch;
+    uint64_t next;          /* the first offset that it has not been through */
+    uint64_t snapshot_from; /* s: the last values before this offset have been sent */
+    uint64_t until;         /* u: where the running pass ends; 0 between passes */
+    int64_t held_until_ms;  /* t: with `latest`, the earliest time for the next pass */
+    bool has_offset;
+    bool in_snapshot; /* s */
+    bool loading;     /* l: the running pass is part of the snapshot or the recent messages */
+    bool ready_owed;  /* r */
+    bool told_down;   /* x */
+};
+
+void cursor_add_place(struct buffer *out, struct slice feed, const struct place *place);
+
+/* Finds this feed's place, which is zeroed if the cursor has none. False if any of the cursor is
+ * unreadable. */
+bool cursor_find_place(struct slice cursor, struct slice feed, struct place *place);

@@ -1,0 +1,157 @@
+#include "bridge/filter.h"
+
+/* With more patterns than this, a trie of its own is quicker than trying each. */
+enum {
+    LINEAR_PATTERNS_MAX = 6
+};
+
+struct filter_index {
+    struct trie *trie;
+    struct trie_item items[];
+};
+
+/* A description is the number of patterns and of conditions, then each text behind its length. */
+struct counts {
+    uint32_t patterns, conditions;
+};
+
+static void add_text(struct buffer *out, struct slice text)
+{
+    uint32_t len = (uint32_t)text.len;
+    buffer_add(out, (struct slice){(const char *)&len, sizeof len});
+    buffer_add(out, text);
+}
+
+static struct slice take_text(const char **at)
+{
+    uint32_t len;
+    memcpy(&len, *at, sizeof len);
+    struct slice text = {*at + sizeof len, len};
+    *at = text.data + len;
+    return text;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+static int by_name_and_value(const void *a, const void *b)
+{
+    const struct condition *left = a;
+    const struct condition *right = b;
+    int order = slice_compare(left->name, right->name);
+    return order != 0 ? order : slice_compare(left->value, right->value);
+}
+
+void filter_describe(struct buffer *description, const struct subscription_spec *spec,
+                     struct slice feed)
+{
+    struct slice patterns[SUBSCRIPTION_TOPICS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < spec->topic_count; i++)
+        if (slice_equal(spec->topics[i].feed, feed))
+            patterns[count++] = spec->topics[i].pattern;
+    qsort(patterns, count, sizeof *patterns, by_text);
+
+    struct counts counts = {0, (uint32_t)spec->where_count};
+    for (size_t i = 0; i < count; i++)
+        if (counts.patterns == 0 || !slice_equal(patterns[counts.patterns - 1], patterns[i]))
+            patterns[counts.patterns++] = patterns[i];
+    buffer_add(description, (struct slice){(const char *)&counts, sizeof counts});
+    for (size_t i = 0; i < counts.patterns; i++)
+        add_text(description, patterns[i]);
+
+    struct condition where[SUBSCRIPTION_WHERE_MAX];
+    for (size_t i = 0; i < spec->where_count; i++)
+        where[i] = spec->where[i];
+    qsort(where, spec->where_count, sizeof *where, by_name_and_value);
+    for (size_t i = 0; i < spec->where_count; i++) {
+        add_text(description, where[i].name);
+        add_text(description, where[i].value);
+    }
+}
+
+static struct filter_index *index_patterns(const struct filter *filter)
+{
+    struct filter_index *index =
+        memory_zeroed(sizeof *index + filter->pattern_count * sizeof *index->items);
+    index->trie = trie_new();
+    for (size_t i = 0; i < filter->pattern_count; i++)
+        trie_add(index->trie, filter->patterns[i].text, &index->items[i]);
+    return index;
+}
+
+struct filter *filter_new(struct slice description, bool passes_deletions)
+{
+    struct counts counts;
+    memcpy(&counts, description.data, sizeof counts);
+    struct filter *filter =
+        memory_zeroed(sizeof *filter + counts.patterns * sizeof *filter->patterns +
+                      counts.conditions * sizeof *filter->where + description.len);
+    filter->pattern_count = counts.patterns;
+    filter->where_count = counts.conditions;
+    filter->where = (struct condition *)(void *)(filter->patterns + counts.patterns);
+    char *copy = memcpy(filter->where + counts.conditions, description.data, description.len);
+    filter->description = (struct slice){copy, description.len};
+    filter->passes_deletions = passes_deletions;
+    filter->is_literal = true;
+    list_init(&filter->idle);
+    list_init(&filter->unused_link);
+
+    const char *at = copy + sizeof counts;
+    for (size_t i = 0; i < counts.patterns; i++) {
+        filter->patterns[i] = (struct filter_pattern){.filter = filter, .text = take_text(&at)};
+        filter->is_literal = filter->is_literal && pattern_is_literal(filter->patterns[i].text);
+    }
+    for (size_t i = 0; i < counts.conditions; i++) {
+        filter->where[i].name = take_text(&at);
+        filter->where[i].value = take_text(&at);
+    }
+    if (counts.patterns > LINEAR_PATTERNS_MAX)
+        filter->index = index_patterns(filter);
+    return filter;
+}
+
+void filter_free(struct filter *filter)
+{
+    if (filter->index != NULL) {
+        for (size_t i = 0; i < filter->pattern_count; i++)
+            trie_remove(filter->index->trie, &filter->index->items[i]);
+        trie_free(filter->index->trie);
+        free(filter->index);
+    }
+    free(filter);
+}
+
+static void note_match(struct trie_item *item, void *matched)
+{
+    (void)item;
+    *(bool *)matched = true;
+}
+
+bool filter_matches_key(const struct filter *filter, struct slice key)
+{
+    bool matched = false;
+    if (filter->index != NULL)
+        trie_match(filter->index->trie, key, note_match, &matched);
+    else
+        for (size_t i = 0; i < filter->pattern_count && !matched; i++)
+            matched = pattern_matches(filter->patterns[i].text, key);
+    return matched;
+}
+
+bool filter_meets_conditions(const struct filter *filter, const struct entry *entry)
+{
+    if (filter->passes_deletions && entry_is_empty(entry))
+        return true;
+    for (size_t i = 0; i < filter->where_count;) {
+        struct slice name = filter->where[i].name;
+        bool any = false;
+        for (; i < filter->where_count && slice_equal(filter->where[i].name, name); i++)
+            any = any || entry_has_header(entry, name, filter->where[i].value);
+        if (!any)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,274 @@
+#include "bridge/subscription.h"
+
+#include "bridge/clock.h"
+#include "bridge/part.h"
+#include "bridge/router.h"
+
+struct feed_list {
+    const struct hub_feed *items[SUBSCRIPTION_FEEDS_MAX];
+    unsigned count;
+};
+
+static bool list_feeds(const struct hub *hub, const struct subscription_spec *spec,
+                       struct feed_list *feeds, struct refusal *why)
+{
+    feeds->count = 0;
+    for (size_t i = 0; i < spec->topic_count; i++) {
+        const struct hub_feed *feed = hub_find(hub, spec->topics[i].feed);
+        unsigned place = 0;
+        while (place < feeds->count && feeds->items[place] != feed)
+            place++;
+        if (place == SUBSCRIPTION_FEEDS_MAX)
+            return refuse(why, REFUSAL_BAD_REQUEST,
+                          "a subscription may name at most %d feeds; split it",
+                          SUBSCRIPTION_FEEDS_MAX);
+        if (place == feeds->count)
+            feeds->items[feeds->count++] = feed;
+    }
+    return true;
+}
+
+static bool check_limits(const struct subscription_spec *spec, struct refusal *why)
+{
+    if (spec->topic_count == 0 || spec->topic_count > SUBSCRIPTION_TOPICS_MAX)
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "a subscription needs 1 to %d topics, each FEED or FEED/PATTERN",
+                      SUBSCRIPTION_TOPICS_MAX);
+    if (spec->where_count > SUBSCRIPTION_WHERE_MAX)
+        return refuse(why, REFUSAL_BAD_REQUEST, "a subscription may have at most %d of `where`",
+                      SUBSCRIPTION_WHERE_MAX);
+    if (spec->recent > SUBSCRIPTION_RECENT_MAX)
+        return refuse(why, REFUSAL_BAD_REQUEST, "recent may be at most %d",
+                      SUBSCRIPTION_RECENT_MAX);
+    if (spec->latest_ms > SUBSCRIPTION_LATEST_MAX)
+        return refuse(why, REFUSAL_BAD_REQUEST, "latest may be at most %d milliseconds",
+                      SUBSCRIPTION_LATEST_MAX);
+    return true;
+}
+
+/* Refuses what could only ever give silence. */
+static bool check_options(const struct subscription_spec *spec, const struct feed_list *feeds,
+                          struct refusal *why)
+{
+    bool has_values = false;
+    for (unsigned i = 0; i < feeds->count; i++)
+        has_values = has_values || feeds->items[i]->settings->last_value;
+    if (spec->snapshot && !has_values)
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "feed %s keeps no last values; set last_value = true on it, or leave out "
+                      "snapshot",
+                      feeds->items[0]->settings->name);
+
+    for (size_t w = 0; w < spec->where_count; w++) {
+        bool is_exposed = false;
+        for (unsigned i = 0; i < feeds->count && !is_exposed; i++)
+            is_exposed = strings_contain(&feeds->items[i]->settings->headers, spec->where[w].name);
+        if (!is_exposed)
+            return refuse(why, REFUSAL_BAD_REQUEST,
+                          "where names the header \"%.*s\", which feed %s does not expose; add it "
+                          "to the feed's headers",
+                          SLICE_ARGS(spec->where[w].name), feeds->items[0]->settings->name);
+    }
+    return true;
+}
+
+static void read_cursor(struct part *part, struct slice cursor, struct slice feed, int64_t now_ms)
+{
+    struct subscription *subscription = part->subscription;
+    struct place *place = &part->place;
+    if (!cursor_find_place(cursor, feed, place))
+        *place = (struct place){.has_offset = true, .epoch = EPOCH_UNREADABLE};
+    place->loading = place->loading || place->in_snapshot;
+    if (place->ready_owed || place->loading || !place->has_offset)
+        subscription->ready_owed = true;
+
+    /* The time may be by another node's clock. */
+    if (place->held_until_ms > now_ms + subscription->latest_ms)
+        place->held_until_ms = now_ms + subscription->latest_ms;
+}
+
+struct subscription *subscription_new(struct router *router, const struct subscription_spec *spec,
+                                      void (*wake)(void *context), void *context, int64_t now_ms,
+                                      struct refusal *why)
+{
+    struct feed_list feeds;
+    if (!check_limits(spec, why) || !list_feeds(router->hub, spec, &feeds, why) ||
+        !check_options(spec, &feeds, why))
+        return NULL;
+
+    struct subscription *subscription =
+        memory_zeroed(sizeof *subscription + feeds.count * sizeof *subscription->parts);
+    *subscription = (struct subscription){
+        .router = router,
+        .wake = wake,
+        .context = context,
+        .heartbeat_ms = spec->heartbeat_ms,
+        .written_ms = now_ms,
+        .recent = (uint32_t)spec->recent,
+        .latest_ms = (uint32_t)spec->latest_ms,
+        .snapshot = spec->snapshot,
+        .ready_owed = !spec->quiet_resume,
+        .is_awake = true,
+        .part_count = feeds.count,
+    };
+    struct buffer description = {0};
+    for (unsigned i = 0; i < feeds.count; i++) {
+        struct part *part = &subscription->parts[i];
+        struct view *view = router_view(router, feeds.items[i]->feed);
+        part->subscription = subscription;
+        read_cursor(part, spec->cursor, view->name, now_ms);
+        description.len = 0;
+        filter_describe(&description, spec, view->name);
+        part_attach(part, view, buffer_slice(&description));
+        part_start(part);
+    }
+    buffer_free(&description);
+    return subscription;
+}
+
+void subscription_free(struct subscription *subscription)
+{
+    for (unsigned i = 0; i < subscription->part_count; i++)
+        part_detach(&subscription->parts[i]);
+    free(subscription);
+}
+
+static void tell(struct subscription *subscription, struct writer *writer, enum event_type type)
+{
+    writer_put(writer, &(struct event){.type = type, .subscription = subscription});
+}
+
+static void settle(struct subscription *subscription, struct writer *writer)
+{
+    bool is_loaded = true;
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        part_settle(&subscription->parts[i], writer);
+        is_loaded = is_loaded && part_is_loaded(&subscription->parts[i]);
+    }
+    if (is_loaded && subscription->ready_owed) {
+        subscription->ready_owed = false;
+        tell(subscription, writer, EVENT_READY);
+    }
+}
+
+static bool is_held(const struct part *part)
+{
+    return part->place.held_until_ms > 0 && !part->waiter.is_idle && part->accepted;
+}
+
+static void end_holds(struct subscription *subscription, int64_t now_ms)
+{
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        struct part *part = &subscription->parts[i];
+        if (is_held(part) && part->place.held_until_ms <= now_ms) {
+            part->place.held_until_ms = 0;
+            list_remove(&part->waiter.link);
+        }
+    }
+}
+
+bool subscription_read(struct subscription *subscription, struct writer *writer, int64_t now_ms)
+{
+    unsigned count = subscription->part_count;
+    size_t before = writer->events;
+    subscription->is_awake = true;
+    if (subscription->latest_ms > 0)
+        end_holds(subscription, now_ms);
+
+    /* The feeds take turns at going first, so that a busy one cannot fill every batch. */
+    for (bool again = true; again;) {
+        again = false;
+        settle(subscription, writer);
+        for (unsigned i = 0; i < count; i++) {
+            unsigned turn = count > 1 ? (subscription->first_part + i) % count : 0;
+            again = part_read(&subscription->parts[turn], writer, now_ms) || again;
+        }
+    }
+    subscription->first_part++;
+
+    if (writer->events == before && subscription->heartbeat_ms > 0 &&
+        now_ms >= subscription->written_ms + subscription->heartbeat_ms)
+        tell(subscription, writer, EVENT_HEARTBEAT);
+    if (writer->events > before)
+        subscription->written_ms = now_ms;
+
+    bool has_more = false;
+    for (unsigned i = 0; i < count; i++)
+        has_more = has_more || part_is_owed(&subscription->parts[i]);
+    subscription->is_awake = has_more;
+    return has_more;
+}
+
+int64_t subscription_due(const struct subscription *subscription)
+{
+    int64_t due = NEVER;
+    if (subscription->heartbeat_ms > 0)
+        due = subscription->written_ms + subscription->heartbeat_ms;
+    for (unsigned i = 0; subscription->latest_ms > 0 && i < subscription->part_count; i++) {
+        const struct part *part = &subscription->parts[i];
+        if (is_held(part) && part->place.held_until_ms < due)
+            due = part->place.held_until_ms;
+    }
+    return due;
+}
+
+void subscription_add_cursor(const struct subscription *subscription, struct buffer *out)
+{
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        const struct part *part = &subscription->parts[i];
+        struct place place = part_place(part);
+        if (i > 0)
+            buffer_add_byte(out, '~');
+        cursor_add_place(out, part->view->name, &place);
+    }
+}
+
+bool subscription_is_undecided(const struct subscription *subscription)
+{
+    for (unsigned i = 0; i < subscription->part_count; i++)
+        if (subscription->parts[i].search > 0 && !subscription->parts[i].view->is_down)
+            return true;
+    return false;
+}
+
+bool subscription_each_topic(const struct subscription *subscription,
+                             bool (*visit)(struct topic topic, void *context), void *context)
+{
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        const struct part *part = &subscription->parts[i];
+        for (size_t p = 0; p < part->filter->pattern_count; p++)
+            if (!visit((struct topic){part->view->name, part->filter->patterns[p].text}, context))
+                return false;
+    }
+    return true;
+}
+
+uint64_t subscription_lag(const struct subscription *subscription)
+{
+    uint64_t lag = 0;
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        const struct part *part = &subscription->parts[i];
+        uint64_t next = part_place(part).next;
+        if (part->accepted && next < part->view->head)
+            lag += part->view->head - next;
+    }
+    return lag;
+}
+
+void subscription_follow_hub(struct subscription *subscription)
+{
+    struct router *router = subscription->router;
+    for (unsigned i = 0; i < subscription->part_count; i++) {
+        struct part *part = &subscription->parts[i];
+        struct feed *feed = hub_find(router->hub, part->view->name)->feed;
+        if (feed == part->view->feed)
+            continue;
+
+        /* The old filter lasts until the router's next update. */
+        struct slice description = part->filter->description;
+        part->place = part_place(part);
+        part_detach(part);
+        part_attach(part, router_view(router, feed), description);
+        part->waiter.wake(&part->waiter, 0);
+    }
+}

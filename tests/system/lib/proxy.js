@@ -63,9 +63,11 @@ export async function startProxy(t, name, bridges, part = documented(name)) {
   });
 
   const target = { url: `https://127.0.0.1:${port}/live`, ca };
+  let answer;
   await until(async () => {
     assert.ok(!child.result, `${name} exited:\n${child.output}`);
-    return (await request(target, '/harecast.js').catch(() => ({}))).status === 200;
-  }, () => `${name} to serve:\n${child.output}`);
+    answer = await request(target, '/harecast.js').then(({ status }) => status, String);
+    return answer === 200;
+  }, () => `${name} to serve, not ${answer}:\n${child.output}`);
   return target;
 }

@@ -8,11 +8,12 @@ import { within } from './wait.js';
 export function openRequest(target, path, { body, ...options } = {}) {
   const url = new URL(target.url);
   const { socketPath, ca } = target;
+  const where = { host: url.hostname.replace(/^\[|\]$/g, ''), port: url.port, socketPath, ca };
   const prefix = url.pathname.replace(/\/$/, '');
   const method = body === undefined ? 'GET' : 'POST';
   return new Promise((resolve, reject) => {
     (url.protocol === 'https:' ? https : http)
-      .request(url, { path: prefix + path, method, agent: false, socketPath, ca, ...options }, resolve)
+      .request({ ...where, path: prefix + path, method, agent: false, ...options }, resolve)
       .on('error', reject)
       .end(body);
   });

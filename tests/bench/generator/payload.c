@@ -1,0 +1,82 @@
+/* Builds bodies whose stamp shows in what a reader receives, whatever the kind. */
+#include "tests/bench/generator/payload.h"
+
+#include "tests/bench/generator/stamp.h"
+#include "tests/bench/generator/support.h"
+
+#include <nettle/base64.h>
+#include <string.h>
+#include <zlib.h>
+
+enum {
+    SMALLEST = 16,
+    GZIP_ROOM = 128
+};
+
+static void fill_json(struct payload *payload)
+{
+    static const char long_start[] =
+        "{\"s\":\"+0000000\",\"match\":4711,\"minute\":57,\"score\":[2,1],\"text\":\"";
+    size_t start = payload->size > sizeof long_start ? sizeof long_start - 1 : SMALLEST - 2;
+    memcpy(payload->plain, long_start, start);
+    payload->plain[payload->size - 2] = '"';
+    payload->plain[payload->size - 1] = '}';
+    payload->stamp_at = strcspn(long_start, "+");
+    payload->content_type = "application/json";
+}
+
+void payload_init(struct payload *payload, const json_t *settings)
+{
+    static const char words[] = "the ball goes wide ";
+    const char *kind = support_text(settings, "kind");
+    size_t size = (size_t)support_number(settings, "size");
+    if (kind == NULL || size < SMALLEST)
+        support_fail("a payload needs a kind, and %d bytes or more", SMALLEST);
+    *payload = (struct payload){.content_type = "text/plain", .size = size, .plain_size = size};
+    payload->bytes = payload->plain = support_allocate(size);
+    for (size_t i = 0; i < size; i++)
+        payload->plain[i] = words[i % (sizeof words - 1)];
+
+    if (strcmp(kind, "binary") == 0) {
+        payload->form = PAYLOAD_BINARY;
+        payload->content_type = "application/octet-stream";
+        memset(payload->plain, 0xff, size);
+    } else if (strcmp(kind, "text") != 0) {
+        fill_json(payload);
+    }
+    if (strcmp(kind, "gzip") == 0) {
+        payload->form = PAYLOAD_GZIP;
+        payload->content_encoding = "gzip";
+        payload->bytes = support_allocate(size + GZIP_ROOM);
+    }
+}
+
+static void compress_body(struct payload *payload)
+{
+    z_stream stream = {.next_in = (Bytef *)payload->plain,
+                       .avail_in = payload->plain_size,
+                       .next_out = (Bytef *)payload->bytes,
+                       .avail_out = payload->plain_size + GZIP_ROOM};
+    if (deflateInit2(&stream, 1, Z_DEFLATED, 16 + 10, 2, Z_DEFAULT_STRATEGY) != Z_OK ||
+        deflate(&stream, Z_FINISH) != Z_STREAM_END)
+        support_fail("gzip failed");
+    payload->size = stream.total_out;
+    deflateEnd(&stream);
+}
+
+void payload_stamp(struct payload *payload, uint64_t number)
+{
+    if (payload->form == PAYLOAD_BINARY) {
+        /* Readers get binary bodies as base64, so start with the bytes that encode to the stamp. */
+        char stamp[STAMP_SIZE];
+        struct base64_decode_ctx decoder;
+        size_t size = 0;
+        stamp_write(stamp, number);
+        base64_decode_init(&decoder);
+        base64_decode_update(&decoder, &size, (uint8_t *)payload->plain, sizeof stamp, stamp);
+        return;
+    }
+    stamp_write(payload->plain + payload->stamp_at, number);
+    if (payload->form == PAYLOAD_GZIP)
+        compress_body(payload);
+}

@@ -1,0 +1,27 @@
+/* The body that is published, the same for every server but for its stamp. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+struct payload {
+    const char *content_type;
+    const char *content_encoding; /* or NULL */
+    char *bytes;                  /* valid until the next payload_stamp */
+    size_t size;
+    /* Private. */
+    enum {
+        PAYLOAD_PLAIN,
+        PAYLOAD_BINARY,
+        PAYLOAD_GZIP
+    } form;
+    char *plain;
+    size_t plain_size;
+    size_t stamp_at;
+};
+
+/* `settings` is {kind: "json", "text", "binary" or "gzip", size}; gzip's size is the inflated one.
+ */
+void payload_init(struct payload *payload, const json_t *settings);
+
+void payload_stamp(struct payload *payload, uint64_t number);

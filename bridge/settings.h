@@ -36,6 +36,7 @@ enum feed_mode {
 struct feed_settings {
     char *name;
     enum feed_mode mode;
+    char *broker_name; /* as written; may be NULL */
     const struct broker_settings *broker;
     char *exchange, *queue;
     struct strings bind, key_headers, headers, properties;
@@ -85,7 +86,13 @@ struct settings {
 /* Zeroed, with one reference; the last release frees all that it points to. */
 struct settings *settings_new(void);
 
+/* Appends a copy. */
+void strings_add(struct strings *strings, const char *item);
 bool strings_contain(const struct strings *strings, struct slice item);
+bool strings_equal(const struct strings *a, const struct strings *b);
+
+/* Whether a connection made for one serves the other. */
+bool settings_same_broker(const struct broker_settings *a, const struct broker_settings *b);
 
 /* Whether both take the same messages from the same broker, and keep and encode them alike. */
 bool settings_same_source(const struct feed_settings *a, const struct feed_settings *b);

@@ -1,0 +1,62 @@
+#include "daemon/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "bridge/text.h"
+
+enum {
+    FILE_MAX = 16 << 20,
+    READ_SIZE = 4096,
+};
+
+static bool begins_with(const struct buffer *bytes, struct slice mark)
+{
+    return bytes->len >= mark.len && memcmp(bytes->data, mark.data, mark.len) == 0;
+}
+
+static bool read_bytes(const char *path, struct buffer *bytes, struct fault *fault)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return fail(fault, "cannot read %s: %s", path, strerror(errno));
+    while (bytes->len <= FILE_MAX && !feof(file) && !ferror(file)) {
+        char *room = buffer_reserve(bytes, READ_SIZE);
+        bytes->len += fread(room, 1, READ_SIZE, file);
+    }
+    int error = ferror(file) ? errno : 0;
+    (void)fclose(file);
+
+    if (error != 0)
+        return fail(fault, "cannot read %s: %s", path, strerror(error));
+    if (bytes->len > FILE_MAX)
+        return fail(fault, "%s is larger than %d MiB", path, FILE_MAX >> 20);
+    if (begins_with(bytes, SLICE("\xff\xfe")) || begins_with(bytes, SLICE("\xfe\xff")))
+        return fail(fault, "%s is saved as UTF-16; save it as UTF-8", path);
+    if (begins_with(bytes, SLICE("\xef\xbb\xbf"))) {
+        bytes->len -= 3;
+        memmove(bytes->data, bytes->data + 3, bytes->len);
+    }
+    return true;
+}
+
+bool file_read_text(const char *path, struct buffer *text, struct fault *fault)
+{
+    if (!read_bytes(path, text, fault))
+        return false;
+    if (strlen(buffer_text(text)) != text->len)
+        return fail(fault, "%s holds NUL bytes; save it as UTF-8 text", path);
+    return true;
+}
+
+bool file_read_secret(const char *path, struct buffer *secret, struct fault *fault)
+{
+    if (!read_bytes(path, secret, fault))
+        return false;
+    if (text_is_utf8(buffer_slice(secret))) {
+        while (secret->len > 0 &&
+               (secret->data[secret->len - 1] == '\n' || secret->data[secret->len - 1] == '\r'))
+            secret->len--;
+    }
+    return secret->len > 0 || fail(fault, "%s is empty", path);
+}

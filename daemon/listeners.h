@@ -1,0 +1,20 @@
+/* The listening sockets: those that systemd passed, or else our own. Thread: the main one. */
+#pragma once
+
+#include "http/server.h"
+
+struct listeners {
+    struct listener *items;
+    size_t count;
+    size_t inherited_count; /* these come first */
+    bool public_inherited;
+};
+
+/* Fills zeroed `listeners`; false after logging the cause. Close them either way. */
+bool listeners_open(struct listeners *listeners, const struct settings *settings);
+
+/* Logs where each one listens. */
+void listeners_announce(const struct listeners *listeners);
+
+/* Also removes the files of the Unix sockets that we made. */
+void listeners_close(struct listeners *listeners);

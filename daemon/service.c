@@ -1,0 +1,250 @@
+#include "daemon/service.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "amqp/brokers.h"
+#include "bridge/clock.h"
+#include "bridge/memory.h"
+#include "daemon/config.h"
+#include "daemon/listeners.h"
+#include "daemon/log.h"
+
+enum {
+    TICK_MS = 1000,
+    EXIT_GRACE_S = 5, /* what systemd is asked to allow beyond drain_time */
+};
+
+struct service {
+    const char *path;
+    const struct settings *first; /* as at the start, for what only a restart changes */
+    struct hub *hub;
+    struct listeners listeners;
+    struct brokers *brokers;
+    struct server *server;
+    int signal_fd, wake_fd;
+    int tick_ms;
+    bool has_watchdog, is_ready, is_draining;
+    atomic_bool is_drained;
+};
+
+static void wake(void *context)
+{
+    struct service *service = context;
+    (void)eventfd_write(service->wake_fd, 1);
+}
+
+static void note_drained(void *context)
+{
+    struct service *service = context;
+    service->is_drained = true;
+    wake(service);
+}
+
+static void raise_file_limit(const struct settings *settings)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur <= settings->max_connections)
+        journal(JOURNAL_INFO,
+                "the limit of %ju open files allows fewer clients than max_connections; to serve "
+                "more, raise it with ulimit -n or LimitNOFILE=",
+                (uintmax_t)limit.rlim_cur);
+}
+
+/* Threads inherit the mask, so that only the descriptor gets these signals. */
+static int catch_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static bool start(struct service *service)
+{
+    uint64_t watchdog_us;
+    service->has_watchdog = sd_watchdog_enabled(0, &watchdog_us) > 0;
+    if (service->has_watchdog && watchdog_us / 4000 < TICK_MS)
+        service->tick_ms = (int)(watchdog_us / 4000) + 1;
+
+    raise_file_limit(service->first);
+    if (!listeners_open(&service->listeners, service->first))
+        return false;
+    if (service->signal_fd < 0 || service->wake_fd < 0) {
+        journal(JOURNAL_ERROR, "cannot wait for signals; raise the limit of open files");
+        return false;
+    }
+    if (service->first->feed_count == 0)
+        journal(JOURNAL_WARNING, "no feed is configured; harecast.conf(5) shows how to add one");
+    service->brokers = brokers_start(service->hub, wake, service);
+    service->server = server_start(service->hub, brokers_uplink(service->brokers),
+                                   service->listeners.items, service->listeners.count);
+    if (service->server != NULL)
+        listeners_announce(&service->listeners);
+    return service->server != NULL;
+}
+
+static void stop(struct service *service)
+{
+    if (service->brokers != NULL)
+        brokers_stop(service->brokers);
+    if (service->server != NULL)
+        server_stop(service->server);
+    if (service->brokers != NULL)
+        brokers_free(service->brokers);
+    listeners_close(&service->listeners);
+    shared_release(&service->hub->shared);
+    (void)close(service->signal_fd);
+    (void)close(service->wake_fd);
+}
+
+static void warn_if_restart_needed(const struct settings *first, const struct settings *next)
+{
+    const struct {
+        const char *name;
+        bool same;
+    } fixed[] = {
+        {"listen", strings_equal(&first->listen, &next->listen)},
+        {"admin_listen", slice_is(slice_of(first->admin_listen), next->admin_listen)},
+        {"workers", first->workers == next->workers},
+    };
+    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++) {
+        if (!fixed[i].same)
+            journal(JOURNAL_WARNING, "the new value of %s takes a restart", fixed[i].name);
+    }
+}
+
+/* The new settings, or NULL with the cause appended to `error`. */
+static struct settings *read_again(const struct service *service, struct buffer *error)
+{
+    if (service->path == NULL) {
+        buffer_add_text(error, "there is no file to read; start with -c FILE to have one");
+        return NULL;
+    }
+    struct settings *settings = config_load(service->path, error);
+    if (settings != NULL && !settings->tls.cert_pem != !service->first->tls.cert_pem) {
+        buffer_add_text(error, "adding or removing the tls section takes a restart");
+        shared_release(&settings->shared);
+        return NULL;
+    }
+    return settings;
+}
+
+static void apply(struct service *service, struct settings *settings)
+{
+    warn_if_restart_needed(service->first, settings);
+    struct hub *previous = service->hub;
+    service->hub = hub_new(settings, previous);
+    brokers_apply(service->brokers, service->hub);
+    server_apply(service->server, service->hub);
+    shared_release(&previous->shared);
+}
+
+static void reload(struct service *service)
+{
+    if (service->is_ready)
+        (void)sd_notify(0, "RELOADING=1");
+    struct buffer refusal = {0};
+    buffer_add_text(&refusal, "reload refused, and nothing changed: ");
+    struct settings *settings = read_again(service, &refusal);
+    if (settings != NULL) {
+        apply(service, settings);
+        shared_release(&settings->shared);
+        log_always(JOURNAL_INFO, "reloaded");
+    } else {
+        struct slice rest = buffer_slice(&refusal), line;
+        while (slice_split(&rest, '\n', &line)) {
+            char *text = memory_copy(line.data, line.len);
+            log_always(JOURNAL_ERROR, text);
+            free(text);
+        }
+    }
+    buffer_free(&refusal);
+    if (service->is_ready)
+        (void)sd_notify(0, "READY=1");
+}
+
+static void drain(struct service *service)
+{
+    int64_t drain_ms = service->hub->settings->drain_time_ms;
+    service->is_draining = true;
+    (void)sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%jd",
+                     (intmax_t)(drain_ms + EXIT_GRACE_S * 1000) * 1000);
+    server_drain(service->server, service->listeners.public_inherited, note_drained, service);
+    journal(JOURNAL_INFO, "stopping: sending clients away over %g s; a second signal stops at once",
+            (double)drain_ms / 1000);
+}
+
+static void take_signals(struct service *service)
+{
+    struct signalfd_siginfo info;
+    while (read(service->signal_fd, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGHUP) {
+            if (!service->is_draining)
+                reload(service);
+        } else if (!service->is_draining) {
+            drain(service);
+        } else {
+            service->is_drained = true;
+        }
+    }
+}
+
+static void report_state(struct service *service)
+{
+    if (!service->is_ready && !service->is_draining && hub_is_settled(service->hub)) {
+        service->is_ready = true;
+        log_always(JOURNAL_INFO, "ready");
+        (void)sd_notify(0, "READY=1");
+    }
+    if (service->has_watchdog && server_is_alive(service->server))
+        (void)sd_notify(0, "WATCHDOG=1");
+}
+
+static void serve(struct service *service)
+{
+    while (!service->is_drained) {
+        log_tick(clock_now());
+        report_state(service);
+        struct pollfd sources[] = {{.fd = service->signal_fd, .events = POLLIN},
+                                   {.fd = service->wake_fd, .events = POLLIN}};
+        (void)poll(sources, 2, service->tick_ms);
+        eventfd_t wakes;
+        (void)eventfd_read(service->wake_fd, &wakes);
+        take_signals(service);
+    }
+}
+
+int service_run(struct settings *settings, const char *path)
+{
+    log_start();
+    struct service service = {
+        .path = path,
+        .first = settings,
+        .hub = hub_new(settings, NULL),
+        .signal_fd = catch_signals(),
+        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .tick_ms = TICK_MS,
+    };
+    bool started = start(&service);
+    if (started)
+        serve(&service);
+    stop(&service);
+    if (started)
+        journal(JOURNAL_INFO, "stopped");
+    log_stop();
+    return started ? EXIT_SUCCESS : EXIT_FAILURE;
+}

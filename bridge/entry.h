@@ -34,7 +34,7 @@ struct entry {
     struct slice key;
     struct slice json; /* the whole event, `{"topic":…,"data":…}`, on one line */
     struct slice data; /* the value of "data" inside `json`; absent when too large */
-    struct slice body; /* as published; inside `json` where the bytes are the same */
+    struct slice body; /* as published, in `json` if the same there; absent past max_message */
     struct slice content_type, content_encoding;
     struct slice headers, properties; /* JSON objects inside `json`; absent for none */
     struct slice fields;              /* the headers' values as text, for entry_has_header */
@@ -51,6 +51,9 @@ static inline bool entry_is_empty(const struct entry *entry)
 {
     return entry->body.len == 0 && !entry->too_large;
 }
+
+/* Takes the next header off a copy of `entry->fields`; false after the last. */
+bool entry_next_header(struct slice *fields, struct slice *name, struct slice *value);
 
 /* Whether an exposed header has this value: a string's text, or a number or boolean as JSON. */
 bool entry_has_header(const struct entry *entry, struct slice name, struct slice value);

@@ -1,0 +1,191 @@
+#include "bridge/body.h"
+
+#include <ctype.h>
+#include <nettle/base64.h>
+#include <strings.h>
+
+#include "bridge/text.h"
+#include "bridge/unpack.h"
+
+struct declaration {
+    bool has_type, is_json, is_compressed;
+    const char *charset; /* NULL for one that we do not know */
+};
+
+static bool ends_with(struct slice text, const char *end)
+{
+    size_t len = strlen(end);
+    return text.len >= len && strncasecmp(text.data + text.len - len, end, len) == 0;
+}
+
+static bool is_word(struct slice text, const char *word)
+{
+    return text.len == strlen(word) && ends_with(text, word);
+}
+
+/* Spring and Celery name the charset here too: "UTF-8", "gzip:UTF-8", "gzip, UTF-8". */
+static void read_encoding(struct slice encoding, struct declaration *declared)
+{
+    struct slice group;
+    struct slice word;
+    while (slice_split(&encoding, ',', &group)) {
+        while (slice_split(&group, ':', &word)) {
+            word = slice_trim(word);
+            if (is_word(word, "gzip") || is_word(word, "x-gzip") || is_word(word, "deflate")) {
+                declared->is_compressed = true;
+                continue;
+            }
+            const char *charset = word.len > 0 ? unpack_find_charset(word) : NULL;
+            if (charset != NULL)
+                declared->charset = charset;
+        }
+    }
+}
+
+static void read_type(struct slice type, struct declaration *declared)
+{
+    struct slice field;
+    if (!slice_split(&type, ';', &field))
+        return;
+    field = slice_trim(field);
+    declared->has_type = field.len > 0;
+    declared->is_json = is_word(field, "application/json") || ends_with(field, "+json");
+
+    struct slice name;
+    while (slice_split(&type, ';', &field)) {
+        if (!slice_split(&field, '=', &name) || !is_word(slice_trim(name), "charset"))
+            continue;
+        field = slice_trim(field);
+        if (field.len >= 2 && field.data[0] == '"' && field.data[field.len - 1] == '"')
+            field = (struct slice){field.data + 1, field.len - 2};
+        if (field.len > 0)
+            declared->charset = unpack_find_charset(field);
+    }
+}
+
+static bool opens_object_or_array(struct slice text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!isspace((unsigned char)text.data[i]))
+            return text.data[i] == '{' || text.data[i] == '[';
+    return false;
+}
+
+static bool jansson_accepts(struct slice text)
+{
+    json_t *value = json_loadb(text.data, text.len, JSON_DECODE_ANY, NULL);
+    bool accepted = value != NULL;
+    json_decref(value);
+    return accepted;
+}
+
+static bool is_unicode_escape(const char *text, size_t len)
+{
+    bool is = len >= 6 && text[0] == '\\' && text[1] == 'u';
+    for (size_t i = 2; is && i < 6; i++)
+        is = isxdigit((unsigned char)text[i]);
+    return is;
+}
+
+/* jansson refuses values that it cannot hold, though browsers read them: 1e999, \u0000 in a key,
+ * half of a surrogate pair. Only the grammar matters to us, so it is shown a copy with at most two
+ * digits in a row, and `\n` for each \u escape. */
+static bool is_json(struct slice text)
+{
+    if (text.len == 0 || memchr(text.data, '\0', text.len) != NULL)
+        return false;
+    struct buffer tamed = {0};
+    char *to = buffer_reserve(&tamed, text.len);
+    size_t digits = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        char byte = text.data[i];
+        digits = byte >= '0' && byte <= '9' ? digits + 1 : 0;
+        if (digits <= 2)
+            to[tamed.len++] = byte;
+        if (byte != '\\' || i + 1 == text.len)
+            continue;
+        if (is_unicode_escape(text.data + i, text.len - i)) {
+            to[tamed.len++] = 'n';
+            i += 5;
+        } else {
+            to[tamed.len++] = text.data[++i];
+        }
+    }
+    bool valid = jansson_accepts(buffer_slice(&tamed));
+    buffer_free(&tamed);
+    return valid;
+}
+
+/* Valid JSON has line breaks only between tokens. */
+static void add_on_one_line(struct buffer *out, struct slice json)
+{
+    char *to = buffer_reserve(out, json.len);
+    for (size_t i = 0; i < json.len; i++)
+        to[i] = (char)(json.data[i] == '\n' || json.data[i] == '\r' ? ' ' : json.data[i]);
+    out->len += json.len;
+}
+
+static enum body_form add_base64(struct buffer *out, struct slice bytes)
+{
+    size_t len = BASE64_ENCODE_RAW_LENGTH(bytes.len);
+    buffer_add_byte(out, '"');
+    base64_encode_raw(buffer_reserve(out, len), bytes.len, (const uint8_t *)bytes.data);
+    out->len += len;
+    buffer_add_byte(out, '"');
+    return BODY_BASE64;
+}
+
+static enum body_form add_text(struct buffer *out, struct slice text,
+                               const struct declaration *declared)
+{
+    if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
+        text = (struct slice){text.data + 3, text.len - 3};
+    bool may_be_json = declared->has_type ? declared->is_json : opens_object_or_array(text);
+    if (may_be_json && is_json(text)) {
+        add_on_one_line(out, text);
+        return BODY_JSON;
+    }
+    text_add_json_string(out, text);
+    return BODY_TEXT;
+}
+
+static enum body_form add_inflated(struct buffer *out, struct slice bytes,
+                                   const struct declaration *declared)
+{
+    if (declared->charset == NULL)
+        return add_base64(out, bytes);
+    if (strcmp(declared->charset, "UTF-8") == 0)
+        return text_is_utf8(bytes) ? add_text(out, bytes, declared) : add_base64(out, bytes);
+
+    struct buffer converted = {0};
+    enum body_form form = unpack_to_utf8(bytes, declared->charset, &converted)
+                              ? add_text(out, buffer_slice(&converted), declared)
+                              : add_base64(out, bytes);
+    buffer_free(&converted);
+    return form;
+}
+
+enum body_form body_add_data(struct buffer *out, const struct message *message, size_t limit)
+{
+    if (message->too_large || message->body.len > limit)
+        return BODY_TOO_LARGE;
+    if (message->body.len == 0) {
+        buffer_add(out, SLICE("\"\""));
+        return BODY_TEXT;
+    }
+    struct declaration declared = {.charset = "UTF-8"};
+    read_encoding(message->content_encoding, &declared);
+    read_type(message->content_type, &declared);
+    if (!declared.is_compressed)
+        return add_inflated(out, message->body, &declared);
+
+    struct buffer inflated = {0};
+    enum unpack_result result = unpack_inflate(message->body, limit, &inflated);
+    enum body_form form = BODY_TOO_LARGE;
+    if (result == UNPACK_OK)
+        form = add_inflated(out, buffer_slice(&inflated), &declared);
+    else if (result == UNPACK_BROKEN)
+        form = add_base64(out, message->body);
+    buffer_free(&inflated);
+    return form;
+}

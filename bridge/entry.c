@@ -1,0 +1,256 @@
+#include "bridge/entry.h"
+
+#include "bridge/body.h"
+#include "bridge/list.h"
+#include "bridge/memory.h"
+#include "bridge/text.h"
+
+struct entry_cache {
+    struct entry_cache *next;
+    enum entry_format format;
+    struct slice bytes; /* `own`, or the entry's JSON if that is the same */
+    char own[];
+};
+
+/* Where a slice will be in the bytes behind the entry, which move until they are complete. */
+struct span {
+    size_t at, len;
+    bool present;
+};
+
+struct layout {
+    struct buffer bytes;
+    struct span key, json, data, body, content_type, content_encoding, headers, properties, fields;
+};
+
+static struct span span_since(const struct buffer *bytes, size_t at)
+{
+    return (struct span){at, bytes->len - at, true};
+}
+
+static struct span add_copy(struct buffer *bytes, struct slice copied)
+{
+    struct span span = {bytes->len, copied.len, copied.data != NULL};
+    buffer_add(bytes, copied);
+    return span;
+}
+
+/* Finds the bytes at `guess`, or else adds them. */
+static struct span share_or_add(struct buffer *bytes, size_t guess, struct slice wanted)
+{
+    if (wanted.len == 0)
+        return (struct span){.present = true};
+    if (guess + wanted.len <= bytes->len &&
+        memcmp(bytes->data + guess, wanted.data, wanted.len) == 0)
+        return (struct span){guess, wanted.len, true};
+    return add_copy(bytes, wanted);
+}
+
+static struct span add_member(struct buffer *bytes, struct slice opening, const json_t *object)
+{
+    if (json_object_size(object) == 0)
+        return (struct span){0};
+    buffer_add(bytes, opening);
+    size_t at = bytes->len;
+    text_add_json(bytes, object);
+    return span_since(bytes, at);
+}
+
+/* Returns where the key begins, if it needed no escapes. */
+static size_t add_topic(struct buffer *bytes, const char *feed, struct slice key)
+{
+    struct buffer topic = {0};
+    buffer_add_text(&topic, feed);
+    buffer_add_byte(&topic, '/');
+    buffer_add(bytes, SLICE("{\"topic\":"));
+    size_t key_at = bytes->len + 1 + topic.len;
+    buffer_add(&topic, key);
+    text_add_json_string(bytes, buffer_slice(&topic));
+    buffer_free(&topic);
+    return key_at;
+}
+
+static enum body_form add_data(struct layout *layout, const struct message *message, size_t limit)
+{
+    struct buffer *bytes = &layout->bytes;
+    size_t member_at = bytes->len;
+    buffer_add(bytes, SLICE(",\"data\":"));
+    size_t at = bytes->len;
+    enum body_form form = body_add_data(bytes, message, limit);
+    if (form == BODY_TOO_LARGE) {
+        bytes->len = member_at;
+        buffer_add(bytes, SLICE(",\"error\":\"too_large\""));
+        return form;
+    }
+    layout->data = span_since(bytes, at);
+    if (form == BODY_BASE64)
+        buffer_add(bytes, SLICE(",\"encoding\":\"base64\""));
+    return form;
+}
+
+static void add_counted(struct buffer *bytes, struct slice text)
+{
+    uint32_t len = (uint32_t)text.len;
+    buffer_add(bytes, (struct slice){(const char *)&len, sizeof len});
+    buffer_add(bytes, text);
+}
+
+static struct slice take_counted(struct slice *rest)
+{
+    uint32_t len;
+    memcpy(&len, rest->data, sizeof len);
+    struct slice text = {rest->data + sizeof len, len};
+    *rest = (struct slice){text.data + len, rest->len - sizeof len - len};
+    return text;
+}
+
+/* Names and values in turn, each after its length. */
+static struct span add_fields(struct buffer *bytes, json_t *headers)
+{
+    size_t at = bytes->len;
+    struct buffer text = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach (headers, name, value) {
+        if (json_is_string(value)) {
+            add_counted(bytes, slice_of(name));
+            add_counted(bytes, text_of_json(value));
+        } else if (json_is_number(value) || json_is_boolean(value)) {
+            text.len = 0;
+            text_add_json(&text, value);
+            add_counted(bytes, slice_of(name));
+            add_counted(bytes, buffer_slice(&text));
+        }
+    }
+    buffer_free(&text);
+    return span_since(bytes, at);
+}
+
+static enum body_form lay_out(struct layout *layout, const struct feed_settings *feed,
+                              const struct message *message)
+{
+    struct buffer *bytes = &layout->bytes;
+    buffer_reserve(bytes, message->body.len + 512);
+    size_t key_at = add_topic(bytes, feed->name, message->key);
+    enum body_form form = add_data(layout, message, feed->max_message);
+    layout->headers = add_member(bytes, SLICE(",\"headers\":"), message->headers);
+    layout->properties = add_member(bytes, SLICE(",\"properties\":"), message->properties);
+    buffer_add_byte(bytes, '}');
+    layout->json = span_since(bytes, 0);
+
+    layout->key = share_or_add(bytes, key_at, message->key);
+    bool has_body = !message->too_large && message->body.len <= feed->max_message;
+    if (has_body)
+        layout->body = share_or_add(bytes, layout->data.at + (form == BODY_TEXT), message->body);
+    layout->content_type = add_copy(bytes, message->content_type);
+    layout->content_encoding = add_copy(bytes, message->content_encoding);
+    layout->fields = add_fields(bytes, message->headers);
+    return form;
+}
+
+static struct slice locate(const struct entry *entry, struct span span)
+{
+    return (struct slice){span.present ? (const char *)(entry + 1) + span.at : NULL, span.len};
+}
+
+static void destroy(struct shared *shared)
+{
+    struct entry *entry = CONTAINER_OF(shared, struct entry, shared);
+    for (struct entry_cache *cache = entry->caches, *next; cache != NULL; cache = next) {
+        next = cache->next;
+        free(cache);
+    }
+    free(entry);
+}
+
+struct entry *entry_new(const struct feed_settings *feed, const struct message *message,
+                        int64_t arrived_ms)
+{
+    struct layout layout = {0};
+    enum body_form form = lay_out(&layout, feed, message);
+
+    size_t size = sizeof(struct entry) + layout.bytes.len;
+    struct entry *entry = memory_resize(NULL, size);
+    *entry = (struct entry){
+        .arrived_ms = arrived_ms,
+        .size = size,
+        .key = locate(entry, layout.key),
+        .json = locate(entry, layout.json),
+        .data = locate(entry, layout.data),
+        .body = locate(entry, layout.body),
+        .content_type = locate(entry, layout.content_type),
+        .content_encoding = locate(entry, layout.content_encoding),
+        .headers = locate(entry, layout.headers),
+        .properties = locate(entry, layout.properties),
+        .fields = locate(entry, layout.fields),
+        .too_large = form == BODY_TOO_LARGE,
+        .is_base64 = form == BODY_BASE64,
+    };
+    shared_init(&entry->shared, destroy);
+    memcpy(entry + 1, layout.bytes.data, layout.bytes.len);
+    buffer_free(&layout.bytes);
+    return entry;
+}
+
+bool entry_next_header(struct slice *fields, struct slice *name, struct slice *value)
+{
+    if (fields->len == 0)
+        return false;
+    *name = take_counted(fields);
+    *value = take_counted(fields);
+    return true;
+}
+
+bool entry_has_header(const struct entry *entry, struct slice name, struct slice value)
+{
+    struct slice rest = entry->fields;
+    struct slice its_name;
+    struct slice its_value;
+    while (entry_next_header(&rest, &its_name, &its_value))
+        if (slice_equal(its_name, name))
+            return slice_equal(its_value, value);
+    return false;
+}
+
+static const struct entry_cache *find_cache(const struct entry_cache *cache,
+                                            enum entry_format format)
+{
+    while (cache != NULL && cache->format != format)
+        cache = cache->next;
+    return cache;
+}
+
+static struct entry_cache *cache_new(const struct entry *entry, enum entry_format format,
+                                     struct slice made)
+{
+    bool is_json = slice_equal(made, entry->json);
+    struct entry_cache *cache = memory_resize(NULL, sizeof *cache + (is_json ? 0 : made.len));
+    cache->format = format;
+    cache->bytes = is_json ? entry->json : (struct slice){cache->own, made.len};
+    if (!is_json)
+        memcpy(cache->own, made.data, made.len);
+    return cache;
+}
+
+struct slice entry_encoding(struct entry *entry, enum entry_format format,
+                            void (*make)(const struct entry *entry, struct buffer *out,
+                                         const void *context),
+                            const void *context)
+{
+    struct entry_cache *first = atomic_load_explicit(&entry->caches, memory_order_acquire);
+    const struct entry_cache *found = find_cache(first, format);
+    if (found != NULL)
+        return found->bytes;
+
+    struct buffer made = {0};
+    make(entry, &made, context);
+    struct entry_cache *cache = cache_new(entry, format, buffer_slice(&made));
+    buffer_free(&made);
+    do {
+        cache->next = first;
+        if (atomic_compare_exchange_strong(&entry->caches, &first, cache))
+            return cache->bytes;
+    } while ((found = find_cache(first, format)) == NULL);
+    free(cache);
+    return found->bytes;
+}

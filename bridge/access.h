@@ -1,17 +1,9 @@
 /* The one place that decides who may subscribe to what, and publish what. Thread: any. */
 #pragma once
 
-#include <jansson.h>
-
 #include "bridge/hub.h"
+#include "bridge/identity.h"
 #include "bridge/pattern.h"
-
-struct identity {
-    struct shared shared;
-    const char *sub;
-    json_t *claims;
-    int64_t expires_s; /* by time(); NEVER if it does not */
-};
 
 struct caller {
     const struct identity *identity; /* NULL for nobody */

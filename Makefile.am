@@ -24,7 +24,7 @@ web_files =
 check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 CLEANFILES = http/assets_table.c
-EXTRA_DIST = LICENSE run scripts docs debian package.json package-lock.json \
+EXTRA_DIST = LICENSE run scripts docs debian tests/package package.json package-lock.json \
 	eslint.config.js tsconfig.json .npmrc .clang-format .clang-tidy $(web_files)
 
 http/assets_table.c: scripts/embed $(web_files) Makefile

@@ -8,8 +8,8 @@
 static bool parse_local(const char *path, struct address *address, struct fault *fault)
 {
     if (*path != '/' || strlen(path) >= sizeof address->local.sun_path)
-        return fail(fault, "after unix: comes a full path of less than %zu bytes",
-                    sizeof address->local.sun_path);
+        return fault_set(fault, "after unix: comes a full path of less than %zu bytes",
+                         sizeof address->local.sun_path);
     address->local.sun_family = AF_UNIX;
     memcpy(address->local.sun_path, path, strlen(path) + 1);
     address->size = sizeof address->local;
@@ -46,10 +46,11 @@ bool address_parse(const char *text, struct address *address, struct fault *faul
     if (colon != NULL && slice_to_number(slice_of(colon + 1), 10, &port) && port <= UINT16_MAX &&
         parse_host((struct slice){text, (size_t)(colon - text)}, (uint16_t)port, address))
         return true;
-    return fail(fault,
-                "\"%s\" is not an IP address and port such as \"127.0.0.1:8080\", \"0.0.0.0:8080\" "
-                "or \"[::1]:8080\", nor \"unix:/path\"",
-                text);
+    return fault_set(
+        fault,
+        "\"%s\" is not an IP address and port such as \"127.0.0.1:8080\", \"0.0.0.0:8080\" "
+        "or \"[::1]:8080\", nor \"unix:/path\"",
+        text);
 }
 
 void address_describe(int fd, const char *scheme, struct buffer *out)

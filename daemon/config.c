@@ -33,7 +33,7 @@ static const char *resolve(const struct reading *reading, const char *name, stru
 static bool blame(const struct reading *reading, int line, const char *name)
 {
     struct refusal cause = reading->fault->why;
-    return fail_at(reading->fault, line, "%s: %s", name, cause.message);
+    return fault_at(reading->fault, line, "%s: %s", name, cause.message);
 }
 
 static bool store(const struct reading *reading, const struct setting *setting, const char *text,
@@ -68,7 +68,7 @@ static bool fill(const struct reading *reading, enum section_id id, cfg_t *secti
 
 /* False, with the fault at that setting or else at the start of its section. */
 #define reject(reading, section, name, ...)                                                        \
-    fail_at((reading)->fault, config_tree_line(section, name), __VA_ARGS__)
+    fault_at((reading)->fault, config_tree_line(section, name), __VA_ARGS__)
 
 static char *copy(const char *text)
 {

@@ -22,19 +22,20 @@ static bool has_form(const char *text, const char *expression)
 bool check_name(const char *text, struct fault *fault)
 {
     return (strlen(text) <= FEED_NAME_MAX && has_form(text, "^[a-z0-9_-]+$")) ||
-           fail(fault, "\"%s\" is not a name: use 1 to %d of a-z, 0-9, - and _", text,
-                FEED_NAME_MAX);
+           fault_set(fault, "\"%s\" is not a name: use 1 to %d of a-z, 0-9, - and _", text,
+                     FEED_NAME_MAX);
 }
 
 bool check_filled(const char *text, struct fault *fault)
 {
-    return *text != '\0' || fail(fault, "the value is empty; give one, or leave the setting out");
+    return *text != '\0' ||
+           fault_set(fault, "the value is empty; give one, or leave the setting out");
 }
 
 bool check_amqp_name(const char *text, struct fault *fault)
 {
     return check_filled(text, fault) &&
-           (strlen(text) <= KEY_MAX || fail(fault, "AMQP allows a name %d bytes", KEY_MAX));
+           (strlen(text) <= KEY_MAX || fault_set(fault, "AMQP allows a name %d bytes", KEY_MAX));
 }
 
 bool check_address(const char *text, struct fault *fault)
@@ -51,50 +52,53 @@ bool check_optional_address(const char *text, struct fault *fault)
 bool check_origin(const char *text, struct fault *fault)
 {
     if (has_form(text, "^(http://.*:80|https://.*:443)$"))
-        return fail(fault, "browsers leave the default port out of an origin; do so in %s", text);
+        return fault_set(fault, "browsers leave the default port out of an origin; do so in %s",
+                         text);
     return has_form(text, "^[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\\[[0-9a-f:]+\\])(:[0-9]+)?$") ||
-           fail(fault,
-                "\"%s\" is not an origin as browsers send it: scheme, host and maybe port, in "
-                "lower case, with no wildcard, path or final slash, as in \"https://example.com\"",
-                text);
+           fault_set(
+               fault,
+               "\"%s\" is not an origin as browsers send it: scheme, host and maybe port, in "
+               "lower case, with no wildcard, path or final slash, as in \"https://example.com\"",
+               text);
 }
 
 bool check_proxy(const char *text, struct fault *fault)
 {
     struct in6_addr address;
     return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1 ||
-           fail(fault, "\"%s\" is not an IP address", text);
+           fault_set(fault, "\"%s\" is not an IP address", text);
 }
 
 bool check_path_prefix(const char *text, struct fault *fault)
 {
     return has_form(text, "^(/[A-Za-z0-9._~-]+)*$") ||
-           fail(fault, "\"%s\" is not a path like \"/push\": one slash first, and none last", text);
+           fault_set(fault, "\"%s\" is not a path like \"/push\": one slash first, and none last",
+                     text);
 }
 
 bool check_broker_url(const char *text, struct fault *fault)
 {
     const char *cause = brokers_check_url(text);
-    return cause == NULL || fail(fault, "%s", cause);
+    return cause == NULL || fault_set(fault, "%s", cause);
 }
 
 bool check_web_url(const char *text, struct fault *fault)
 {
     return has_form(text, "^https?://[^/ ]+(/[^ ]*)?$") ||
-           fail(fault, "this is not a URL that begins with http:// or https://");
+           fault_set(fault, "this is not a URL that begins with http:// or https://");
 }
 
 bool check_pattern(const char *text, struct fault *fault)
 {
     if (has_form(text, "\\.$"))
-        return fail(fault, "\"%s\" ends in a dot; add the * or # that is missing", text);
+        return fault_set(fault, "\"%s\" ends in a dot; add the * or # that is missing", text);
     return pattern_check(slice_of(text), &fault->why);
 }
 
 bool check_binding(const char *text, struct fault *fault)
 {
     if (has_form(text, "(^|\\.)\\*\\*(\\.|$)"))
-        return fail(fault, "the broker does not know the ** in \"%s\"; write #", text);
+        return fault_set(fault, "the broker does not know the ** in \"%s\"; write #", text);
     return check_pattern(text, fault);
 }
 
@@ -104,5 +108,5 @@ bool check_property(const char *text, struct fault *fault)
                                 "delivery_mode, expiration, message_id, priority, reply_to, "
                                 "timestamp, type, user_id";
     return (slice_lists(slice_of(known), text) && has_form(text, "^[a-z_]+$")) ||
-           fail(fault, "\"%s\" is no AMQP property; they are %s", text, known);
+           fault_set(fault, "\"%s\" is no AMQP property; they are %s", text, known);
 }

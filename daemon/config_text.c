@@ -42,7 +42,7 @@ static bool skip_comment(struct scan *scan)
     }
     const char *end = strstr(scan->at + 2, "*/");
     if (end == NULL)
-        return fail(scan->fault, "this comment has no closing */");
+        return fault_set(scan->fault, "this comment has no closing */");
     blank_until(scan, end + 2);
     return true;
 }
@@ -54,12 +54,12 @@ static bool skip_variable(struct scan *scan)
     scan->at += 2 + len;
     bool good = true;
     if (*scan->at++ != '}')
-        good = fail(scan->fault, "this ${ has no closing }; single quotes keep it as it is");
+        good = fault_set(scan->fault, "this ${ has no closing }; single quotes keep it as it is");
     else if (strstr(name, ":-") == NULL && getenv(name) == NULL)
-        good = fail(scan->fault,
-                    "the environment variable %s is not set; set it, give a default as in "
-                    "${%s:-VALUE}, or keep the text as it is with single quotes",
-                    name, name);
+        good = fault_set(scan->fault,
+                         "the environment variable %s is not set; set it, give a default as in "
+                         "${%s:-VALUE}, or keep the text as it is with single quotes",
+                         name, name);
     free(name);
     return good;
 }
@@ -69,7 +69,7 @@ static bool skip_string(struct scan *scan)
     const char *start = scan->at++;
     while (*scan->at != *start) {
         if (*scan->at == '\0' || *scan->at == '\n')
-            return fail(scan->fault, "the closing %c is missing on this line", *start);
+            return fault_set(scan->fault, "the closing %c is missing on this line", *start);
         if (*start == '"' && strncmp(scan->at, "${", 2) == 0) {
             if (!skip_variable(scan))
                 return false;
@@ -81,15 +81,16 @@ static bool skip_string(struct scan *scan)
     }
     scan->at++;
     return text_is_utf8((struct slice){start, (size_t)(scan->at - start)}) ||
-           fail(scan->fault, "this line is not UTF-8; save the file as UTF-8");
+           fault_set(scan->fault, "this line is not UTF-8; save the file as UTF-8");
 }
 
 static bool skip_character(struct scan *scan)
 {
     char c = *scan->at++;
     if ((unsigned char)c > '~')
-        return fail(scan->fault, "outside straight quotes there is a character that is not ASCII, "
-                                 "such as a curly quote or a no-break space");
+        return fault_set(scan->fault,
+                         "outside straight quotes there is a character that is not ASCII, "
+                         "such as a curly quote or a no-break space");
     if (c == '{' && scan->depth++ == 0)
         scan->opened_line = scan->line;
     if (c == '}')
@@ -111,7 +112,7 @@ static bool skip_next(struct scan *scan)
 {
     const char *at = scan->at;
     if (looks_like_wildcard(scan))
-        return fail(scan->fault, "a value with %c needs quotes, as in \"match.%c\"", *at, *at);
+        return fault_set(scan->fault, "a value with %c needs quotes, as in \"match.%c\"", *at, *at);
     if (*at == '#' || (!scan->in_word && *at == '/' && (at[1] == '/' || at[1] == '*')))
         return skip_comment(scan);
 
@@ -133,5 +134,5 @@ bool config_text_prepare(char *text, struct fault *fault)
             return false;
         }
     }
-    return scan.depth <= 0 || fail_at(fault, scan.opened_line, "this { has no closing }");
+    return scan.depth <= 0 || fault_at(fault, scan.opened_line, "this { has no closing }");
 }

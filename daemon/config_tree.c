@@ -28,11 +28,13 @@ static void note_unknown(const char *name)
 {
     const struct section *home = section_that_has(name);
     if (home == NULL)
-        (void)fail(current_fault, "no setting is called \"%s\" here; see harecast.conf(5)", name);
+        (void)fault_set(current_fault, "no setting is called \"%s\" here; see harecast.conf(5)",
+                        name);
     else if (home->name == NULL)
-        (void)fail(current_fault, "the setting \"%s\" belongs outside any section", name);
+        (void)fault_set(current_fault, "the setting \"%s\" belongs outside any section", name);
     else
-        (void)fail(current_fault, "the setting \"%s\" belongs inside %s { }", name, home->name);
+        (void)fault_set(current_fault, "the setting \"%s\" belongs inside %s { }", name,
+                        home->name);
 }
 
 __attribute__((format(printf, 2, 0))) static void note_error(cfg_t *cfg, const char *format,
@@ -43,8 +45,8 @@ __attribute__((format(printf, 2, 0))) static void note_error(cfg_t *cfg, const c
     if (strcmp(format, "no such option '%s'") == 0)
         note_unknown(va_arg(arguments, const char *));
     else if (strcmp(format, "found duplicate title '%s'") == 0)
-        (void)fail(current_fault, "duplicate: an earlier section has the name \"%s\" too",
-                   va_arg(arguments, const char *));
+        (void)fault_set(current_fault, "duplicate: an earlier section has the name \"%s\" too",
+                        va_arg(arguments, const char *));
     else
         (void)vsnprintf(why->message, sizeof why->message, format, arguments);
 }
@@ -110,7 +112,7 @@ cfg_t *config_tree_parse(const char *text, struct fault *fault)
     cfg_t *tree = NULL;
     if (config_text_prepare(prepared, fault)) {
         current_fault = fault;
-        (void)fail(fault, "this is not a setting or a section");
+        (void)fault_set(fault, "this is not a setting or a section");
         tree = new_tree();
         if (cfg_parse_buf(tree, prepared) != CFG_SUCCESS) {
             cfg_free(tree);

@@ -46,10 +46,10 @@ static bool read_amount(const struct setting *setting, const struct scale *scale
 {
     uint64_t min, max;
     if (!parse_amount(scale, text, amount))
-        return fail(fault, "\"%s\" is not %s", text, scale->expected);
+        return fault_set(fault, "\"%s\" is not %s", text, scale->expected);
     if (!parse_amount(scale, setting->min, &min) || !parse_amount(scale, setting->max, &max) ||
         *amount < min || *amount > max)
-        return fail(fault, "%s is not between %s and %s", text, setting->min, setting->max);
+        return fault_set(fault, "%s is not between %s and %s", text, setting->min, setting->max);
     return true;
 }
 
@@ -70,7 +70,8 @@ static bool store_size(const struct setting *setting, const char *text, void *fi
     if (!read_amount(setting, &sizes, text, &amount, fault))
         return false;
     *(size_t *)field = (size_t)amount;
-    return *(size_t *)field == amount || fail(fault, "%s is more than this machine can hold", text);
+    return *(size_t *)field == amount ||
+           fault_set(fault, "%s is more than this machine can hold", text);
 }
 
 static bool store_duration(const struct setting *setting, const char *text, void *field,
@@ -89,7 +90,7 @@ static bool store_flag(const struct setting *setting, const char *text, void *fi
     (void)setting;
     int flag = cfg_parse_boolean(text);
     *(bool *)field = flag == 1;
-    return flag >= 0 || fail(fault, "\"%s\" is neither true nor false", text);
+    return flag >= 0 || fault_set(fault, "\"%s\" is neither true nor false", text);
 }
 
 static bool store_mode(const struct setting *setting, const char *text, void *field,
@@ -104,7 +105,7 @@ static bool store_mode(const struct setting *setting, const char *text, void *fi
             return true;
         }
     }
-    return fail(fault, "\"%s\" is none of \"stream\", \"queue\" and \"work\"", text);
+    return fault_set(fault, "\"%s\" is none of \"stream\", \"queue\" and \"work\"", text);
 }
 
 /* Where its check lets an empty text pass, that leaves the field unset. */
@@ -123,7 +124,7 @@ static bool store_item(const struct setting *setting, const char *text, void *fi
     if (!setting->check(text, fault))
         return false;
     if (strings_contain(field, slice_of(text)))
-        return fail(fault, "the list holds the same value twice");
+        return fault_set(fault, "the list holds the same value twice");
     strings_add(field, text);
     return true;
 }
@@ -135,7 +136,7 @@ static bool store_pem(const struct setting *setting, const char *path, void *fie
     struct buffer text = {0};
     bool good = file_read_text(path, &text, fault);
     if (good && strstr(buffer_text(&text), "-----BEGIN ") == NULL)
-        good = fail(fault, "%s is not in PEM format: it has no line -----BEGIN", path);
+        good = fault_set(fault, "%s is not in PEM format: it has no line -----BEGIN", path);
     *(char **)field = text.data;
     return good;
 }
@@ -166,7 +167,7 @@ static bool store_password(const struct setting *setting, const char *path, void
     bool good = store_secret(setting, path, &secret, fault);
     *(char **)field = (char *)secret.data;
     if (good && (!text_is_utf8(secret) || strcspn(secret.data, "\r\n") != secret.len))
-        return fail(fault, "%s must hold one line of UTF-8 text", path);
+        return fault_set(fault, "%s must hold one line of UTF-8 text", path);
     return good;
 }
 

@@ -8,6 +8,6 @@ struct fault {
     struct refusal why;
 };
 
-/* Fills `fault` and is false, for `return fail(...)`. */
-#define fail(fault, ...) refuse(&(fault)->why, REFUSAL_BAD_REQUEST, __VA_ARGS__)
-#define fail_at(fault, at, ...) ((fault)->line = (at), fail(fault, __VA_ARGS__))
+/* Fills `fault` and is false, for `return fault_set(...)`. */
+#define fault_set(fault, ...) refuse(&(fault)->why, REFUSAL_BAD_REQUEST, __VA_ARGS__)
+#define fault_at(fault, at, ...) ((fault)->line = (at), fault_set(fault, __VA_ARGS__))

@@ -19,7 +19,7 @@ static bool read_bytes(const char *path, struct buffer *bytes, struct fault *fau
 {
     FILE *file = fopen(path, "re");
     if (file == NULL)
-        return fail(fault, "cannot read %s: %s", path, strerror(errno));
+        return fault_set(fault, "cannot read %s: %s", path, strerror(errno));
     while (bytes->len <= FILE_MAX && !feof(file) && !ferror(file)) {
         char *room = buffer_reserve(bytes, READ_SIZE);
         bytes->len += fread(room, 1, READ_SIZE, file);
@@ -28,11 +28,11 @@ static bool read_bytes(const char *path, struct buffer *bytes, struct fault *fau
     (void)fclose(file);
 
     if (error != 0)
-        return fail(fault, "cannot read %s: %s", path, strerror(error));
+        return fault_set(fault, "cannot read %s: %s", path, strerror(error));
     if (bytes->len > FILE_MAX)
-        return fail(fault, "%s is larger than %d MiB", path, FILE_MAX >> 20);
+        return fault_set(fault, "%s is larger than %d MiB", path, FILE_MAX >> 20);
     if (begins_with(bytes, SLICE("\xff\xfe")) || begins_with(bytes, SLICE("\xfe\xff")))
-        return fail(fault, "%s is saved as UTF-16; save it as UTF-8", path);
+        return fault_set(fault, "%s is saved as UTF-16; save it as UTF-8", path);
     if (begins_with(bytes, SLICE("\xef\xbb\xbf"))) {
         bytes->len -= 3;
         memmove(bytes->data, bytes->data + 3, bytes->len);
@@ -45,7 +45,7 @@ bool file_read_text(const char *path, struct buffer *text, struct fault *fault)
     if (!read_bytes(path, text, fault))
         return false;
     if (strlen(buffer_text(text)) != text->len)
-        return fail(fault, "%s holds NUL bytes; save it as UTF-8 text", path);
+        return fault_set(fault, "%s holds NUL bytes; save it as UTF-8 text", path);
     return true;
 }
 
@@ -58,5 +58,5 @@ bool file_read_secret(const char *path, struct buffer *secret, struct fault *fau
                (secret->data[secret->len - 1] == '\n' || secret->data[secret->len - 1] == '\r'))
             secret->len--;
     }
-    return secret->len > 0 || fail(fault, "%s is empty", path);
+    return secret->len > 0 || fault_set(fault, "%s is empty", path);
 }

@@ -1,0 +1,166 @@
+/* Prints the settings reference from the table that declares them: `reference markdown` gives
+ * docs/configuration.md, and `reference man` gives harecast.conf(5). Not installed. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/config_table.h"
+
+static const char *const rules[] = {
+    "A setting is `name = value`. A list is `{\"a\", \"b\"}`, and a list of one needs no braces. "
+    "Comments begin with `#` or `//`, or stand in `/* */`.",
+    "Quote patterns, since `#` and `*` mean something else outside quotes.",
+    "A duration is a whole number and `ms`, `s`, `m`, `h` or `d`. A size is a whole number of "
+    "bytes, or of `k`, `M` or `G` (powers of 1024).",
+    "`${NAME}` and `${NAME:-default}` give an environment variable, but not in single quotes. An "
+    "unset variable with no default is an error.",
+    "A relative file name starts at the configuration's folder.",
+    "Files are UTF-8, with or without a BOM or CRLF. A final line end is no part of a password or "
+    "secret.",
+    "The names of brokers and feeds are made of `a-z`, `0-9`, `-` and `_`.",
+    "An unknown or repeated setting, a repeated name or a bad value is an error. `harecast -c FILE "
+    "--check` prints it as `FILE:LINE: cause`.",
+    "SIGHUP reads everything again, including the files that settings name.",
+    NULL,
+};
+
+static const char example[] = "listen        = {\"127.0.0.1:8080\"}\n"
+                              "allow_origins = {\"https://www.example.com\"}\n"
+                              "\n"
+                              "broker \"main\" {\n"
+                              "    url           = {\"amqp://harecast@mq1/%2f\"}\n"
+                              "    password_file = \"broker.password\"\n"
+                              "}\n"
+                              "\n"
+                              "feed \"orders\" {\n"
+                              "    mode     = \"stream\"\n"
+                              "    exchange = \"shop\"\n"
+                              "    bind     = {\"user.#\"}\n"
+                              "    allow { subscribe = {\"user.{sub}.#\"} }\n"
+                              "}\n"
+                              "\n"
+                              "auth { jwks = \"https://login.example.com/jwks.json\" }\n";
+
+static void describe_kind(struct buffer *out, const struct setting *setting)
+{
+    buffer_add_text(out, setting->type->name);
+    if (setting->min != NULL)
+        buffer_printf(out, ", %s to %s", setting->min, setting->max);
+}
+
+static void describe_use(struct buffer *out, const struct setting *setting)
+{
+    buffer_printf(out, "%s%s", setting->help,
+                  setting->needs_restart ? " A change takes a restart." : "");
+}
+
+static void name_section(struct buffer *out, const struct section *section)
+{
+    if (section->name == NULL)
+        buffer_add_text(out, "Top level");
+    else
+        buffer_printf(out, "`%s%s { }`", section->name, section->is_titled ? " \"NAME\"" : "");
+}
+
+static void write_markdown(struct buffer *out)
+{
+    buffer_printf(out,
+                  "<!-- Written by `make reference` from daemon/config_table.c. -->\n"
+                  "# Configuration\n\n"
+                  "`harecast -c FILE` reads one file; the service reads "
+                  "`/etc/harecast/harecast.conf`.\n"
+                  "[Feeds](feeds.md) and [operations](operations.md) explain the choices.\n\n"
+                  "```\n%s```\n\n## Syntax\n\n",
+                  example);
+    for (const char *const *rule = rules; *rule != NULL; rule++)
+        buffer_printf(out, "- %s\n", *rule);
+    for (int id = 0; id < SECTION_COUNT; id++) {
+        const struct section *section = &config_sections[id];
+        buffer_add_text(out, "\n## ");
+        name_section(out, section);
+        buffer_printf(out, "\n\n%s\n\n| setting | value | default | meaning |\n|---|---|---|---|\n",
+                      section->help);
+        for (const struct setting *setting = section->settings; setting->name != NULL; setting++) {
+            buffer_printf(out, "| `%s` | ", setting->name);
+            describe_kind(out, setting);
+            buffer_add_text(out, " | ");
+            if (setting->fallback != NULL)
+                buffer_printf(out, "`%s` ", setting->fallback);
+            buffer_add_text(out, "| ");
+            describe_use(out, setting);
+            buffer_add_text(out, " |\n");
+        }
+    }
+}
+
+/* Takes the text out of `text`, and adds it as whole lines of roff with `code` in bold. */
+static void move_to_roff(struct buffer *out, struct buffer *text)
+{
+    bool in_code = false;
+    buffer_add_text(out, "\\&");
+    for (const char *at = buffer_text(text); *at != '\0'; at++) {
+        if (*at == '`')
+            buffer_add_text(out, (in_code = !in_code) ? "\\fB" : "\\fR");
+        else if (*at == '-')
+            buffer_add_text(out, "\\-");
+        else if (*at == '"')
+            buffer_add_text(out, "\\(dq");
+        else
+            buffer_add_byte(out, *at);
+    }
+    buffer_add_byte(out, '\n');
+    text->len = 0;
+}
+
+static void write_man_section(struct buffer *out, struct buffer *text,
+                              const struct section *section)
+{
+    buffer_add_text(out, ".SS ");
+    name_section(text, section);
+    move_to_roff(out, text);
+    buffer_add_text(text, section->help);
+    move_to_roff(out, text);
+    for (const struct setting *setting = section->settings; setting->name != NULL; setting++) {
+        buffer_add_text(out, ".TP\n");
+        buffer_printf(text, "`%s` (", setting->name);
+        describe_kind(text, setting);
+        if (setting->fallback != NULL)
+            buffer_printf(text, "; default `%s`", setting->fallback);
+        buffer_add_text(text, ")\n");
+        describe_use(text, setting);
+        move_to_roff(out, text);
+    }
+}
+
+static void write_man(struct buffer *out)
+{
+    struct buffer text = {0};
+    buffer_add_text(out, ".TH HARECAST.CONF 5 \"\" Harecast \"File Formats\"\n.nh\n.ad l\n"
+                         ".SH NAME\nharecast.conf \\- the settings of Harecast\n.SH SYNTAX\n");
+    for (const char *const *rule = rules; *rule != NULL; rule++) {
+        buffer_add_text(out, ".IP \\(bu 2\n");
+        buffer_add_text(&text, *rule);
+        move_to_roff(out, &text);
+    }
+    buffer_add_text(out, ".SH SETTINGS\n");
+    for (int id = 0; id < SECTION_COUNT; id++)
+        write_man_section(out, &text, &config_sections[id]);
+    buffer_add_text(out, ".SH EXAMPLE\n.EX\n");
+    buffer_add_text(&text, example);
+    move_to_roff(out, &text);
+    buffer_add_text(out, ".EE\n.SH SEE ALSO\n.BR harecast (1)\n");
+    buffer_free(&text);
+}
+
+int main(int argc, char **argv)
+{
+    struct buffer out = {0};
+    if (argc == 2 && strcmp(argv[1], "markdown") == 0)
+        write_markdown(&out);
+    else if (argc == 2 && strcmp(argv[1], "man") == 0)
+        write_man(&out);
+    else
+        (void)fputs("usage: reference markdown|man\n", stderr);
+    bool written = out.len > 0 && fputs(buffer_text(&out), stdout) >= 0 && fflush(stdout) == 0;
+    buffer_free(&out);
+    return written ? EXIT_SUCCESS : EXIT_FAILURE;
+}

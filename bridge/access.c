@@ -121,10 +121,11 @@ static const struct hub_feed *find_feed(const struct hub *hub, struct slice name
 {
     const struct hub_feed *feed = hub_find(hub, name);
     if (feed == NULL)
-        refusal_set(why, REFUSAL_UNKNOWN_FEED,
-                    "there is no feed \"%.*s\": a topic is FEED/ROUTING.KEY, where FEED is the name "
-                    "of a feed in the configuration",
-                    SLICE_ARGS(quoted(name)));
+        refusal_set(
+            why, REFUSAL_UNKNOWN_FEED,
+            "there is no feed \"%.*s\": a topic is FEED/ROUTING.KEY, where FEED is the name "
+            "of a feed in the configuration",
+            SLICE_ARGS(quoted(name)));
     return feed;
 }
 

@@ -21,6 +21,12 @@ void login_settle(struct request *request, void (*next)(struct request *request)
 struct login *login_from_token(struct loop *loop, struct slice token);
 bool login_is_pending(const struct login *login);
 
+/* Another login with the same credentials, on the same loop, not yet observed. NULL for NULL. */
+struct login *login_copy(const struct login *login);
+
+/* For the console: it may subscribe to every feed, and publish nothing. */
+struct login *login_for_admin(struct loop *loop);
+
 /* `changed` is called from the loop whenever login_caller would give something else, and when the
  * login stops being pending. It may free the login. */
 void login_observe(struct login *login, void (*changed)(void *context), void *context);

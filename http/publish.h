@@ -6,7 +6,9 @@
 #include "http/client.h"
 
 enum {
-    PUBLISH_REPLY_DEFAULT_MS = 25000
+    PUBLISH_REPLY_DEFAULT_MS = 25000,
+    PUBLISH_REPLY_MAX_MS = 300000,
+    PUBLISH_HEADERS_MAX = 8192, /* the bytes of a message's header names and values */
 };
 
 /* Borrowed for the call. */
@@ -25,6 +27,11 @@ struct publishing;
 /* NULL, with `why`, if it is refused at once. Otherwise `done` is called once, in a later turn. */
 struct publishing *publish_start(struct client *client, const struct publish_spec *spec,
                                  publish_done *done, void *context, struct refusal *why);
+
+/* The same for a request that is no client. */
+struct publishing *publish_start_as(struct loop *loop, struct caller caller,
+                                    const struct publish_spec *spec, publish_done *done,
+                                    void *context, struct refusal *why);
 
 /* Before `done`: the client has gone, and `done` is not to be called. */
 void publish_abandon(struct publishing *publishing);

@@ -1,0 +1,191 @@
+#include "daemon/token.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "bridge/jwt.h"
+#include "bridge/keys.h"
+#include "bridge/pattern.h"
+#include "bridge/text.h"
+#include "daemon/config.h"
+#include "daemon/config_value.h"
+#include "daemon/file.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+static const char help[] =
+    "Usage: harecast token (-c FILE | --secret-file FILE) --sub USER [OPTION]...\n"
+    "Prints a token signed with the shared secret (HS256).\n"
+    "\n"
+    "  -c, --config FILE       take the secret, issuer and audience from FILE's auth section\n"
+    "      --secret-file FILE  take only the secret, from FILE\n"
+    "      --sub USER          whom the token names\n"
+    "      --ttl DURATION      how long it lasts, as in 90s, 15m or 2d (default: 1h)\n"
+    "      --subscribe TOPIC   grant subscribing to FEED/PATTERN; may be repeated\n"
+    "      --publish TOPIC     grant publishing to FEED/PATTERN; may be repeated\n"
+    "      --claim NAME=TEXT   add a claim; the same NAME again makes it a list\n"
+    "  -h, --help              print this help\n";
+
+struct order {
+    const char *config, *secret_file;
+    bool wants_help;
+    int64_t ttl_ms;
+    json_t *claims;
+};
+
+static bool add_claim(json_t *claims, const char *argument, struct fault *fault)
+{
+    struct slice value = slice_of(argument);
+    struct slice name;
+    if (!slice_split(&value, '=', &name) || value.data == NULL || name.len == 0 ||
+        !text_is_utf8(slice_of(argument)))
+        return fault_set(fault, "--claim takes NAME=TEXT, as in --claim groups=ops");
+    json_t *earlier = json_object_getn(claims, name.data, name.len);
+    json_t *text = text_to_json(value);
+    if (json_is_array(earlier))
+        json_array_append_new(earlier, text);
+    else
+        json_object_setn_new(claims, name.data, name.len,
+                             earlier != NULL ? json_pack("[Oo]", earlier, text) : text);
+    return true;
+}
+
+static bool add_grant(json_t *claims, const char *action, const char *text, struct fault *fault)
+{
+    struct topic topic;
+    if (!topic_parse(slice_of(text), &topic, &fault->why) ||
+        !pattern_check(topic.pattern, &fault->why))
+        return false;
+    if (!json_is_object(json_object_get(claims, "harecast")))
+        json_object_set_new(claims, "harecast", json_object());
+    json_t *grants = json_object_get(claims, "harecast");
+    if (json_object_get(grants, action) == NULL)
+        json_object_set_new(grants, action, json_array());
+    json_array_append_new(json_object_get(grants, action), text_to_json(slice_of(text)));
+    return true;
+}
+
+static bool take_ttl(struct order *order, const char *text, struct fault *fault)
+{
+    static const struct setting ttl = {"ttl", &type_duration, .min = "1s", .max = "3650d"};
+    struct fault cause;
+    return type_duration.store(&ttl, text, &order->ttl_ms, &cause) ||
+           fault_set(fault, "--ttl: %s", cause.why.message);
+}
+
+static bool take_option(struct order *order, int option, struct fault *fault)
+{
+    switch (option) {
+    case 'c':
+        order->config = optarg;
+        return true;
+    case 'f':
+        order->secret_file = optarg;
+        return true;
+    case 'u':
+        return json_object_set_new(order->claims, "sub", json_string(optarg)) == 0 ||
+               fault_set(fault, "--sub must be UTF-8");
+    case 't':
+        return take_ttl(order, optarg, fault);
+    case 's':
+        return add_grant(order->claims, "subscribe", optarg, fault);
+    case 'p':
+        return add_grant(order->claims, "publish", optarg, fault);
+    case 'l':
+        return add_claim(order->claims, optarg, fault);
+    case 'h':
+        order->wants_help = true;
+        return true;
+    default: /* getopt has named the cause */
+        return fault_set(fault, "harecast token --help lists the options");
+    }
+}
+
+static bool parse(struct order *order, int argc, char **argv, struct fault *fault)
+{
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"secret-file", required_argument, NULL, 'f'},
+        {"sub", required_argument, NULL, 'u'},
+        {"ttl", required_argument, NULL, 't'},
+        {"subscribe", required_argument, NULL, 's'},
+        {"publish", required_argument, NULL, 'p'},
+        {"claim", required_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;)
+        if (!take_option(order, option, fault))
+            return false;
+    if (order->wants_help)
+        return true;
+    if (optind < argc)
+        return fault_set(fault, "\"%s\" belongs to no option; see harecast token --help",
+                         argv[optind]);
+    if ((order->config == NULL) == (order->secret_file == NULL))
+        return fault_set(fault,
+                         "say where the secret is, with either -c FILE or --secret-file FILE");
+    if (json_string_length(json_object_get(order->claims, "sub")) == 0)
+        return fault_set(fault, "say whom the token names, as in --sub alice");
+    return true;
+}
+
+static bool print_token(const struct order *order, const struct auth_settings *auth,
+                        struct fault *fault)
+{
+    if (auth->secret.len == 0)
+        return fault_set(fault, "%s has no secret_file in its auth section to sign with",
+                         order->config);
+    json_t *key = keys_from_secret(auth->secret, &fault->why);
+    if (key == NULL)
+        return false;
+    json_int_t now = time(NULL);
+    json_t *standard = json_pack("{sIsIss*ss*}", "iat", now, "exp", now + order->ttl_ms / 1000,
+                                 "iss", auth->issuer, "aud", auth->audience);
+    json_object_update_missing(order->claims, standard);
+    struct buffer token = {0};
+    bool printed = jwt_sign(order->claims, key, &token) && puts(buffer_text(&token)) >= 0 &&
+                   fflush(stdout) == 0;
+    buffer_free(&token);
+    json_decref(standard);
+    json_decref(key);
+    return printed || fault_set(fault, "the token could not be signed and written");
+}
+
+static bool carry_out(const struct order *order, struct fault *fault)
+{
+    struct buffer text = {0};
+    bool done;
+    if (order->config != NULL) {
+        struct settings *settings = config_load(order->config, &text);
+        done = settings != NULL ? print_token(order, &settings->auth, fault)
+                                : fault_set(fault, "%s", buffer_text(&text));
+        if (settings != NULL)
+            shared_release(&settings->shared);
+    } else {
+        done = file_read_secret(order->secret_file, &text, fault) &&
+               print_token(order, &(struct auth_settings){.secret = buffer_slice(&text)}, fault);
+    }
+    buffer_free(&text);
+    return done;
+}
+
+int token_command(int argc, char **argv)
+{
+    struct order order = {.ttl_ms = 3600000, .claims = json_object()};
+    struct fault fault;
+    int status = EXIT_SUCCESS;
+    if (!parse(&order, argc, argv, &fault))
+        status = EXIT_USAGE;
+    else if (order.wants_help)
+        (void)fputs(help, stdout);
+    else if (!carry_out(&order, &fault))
+        status = EXIT_FAILURE;
+    if (status != EXIT_SUCCESS)
+        (void)fprintf(stderr, "harecast token: %s\n", fault.why.message);
+    json_decref(order.claims);
+    return status;
+}

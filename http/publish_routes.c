@@ -1,0 +1,131 @@
+/* POST /publish and POST /request: the request is held until the broker confirms, or the reply
+ * comes. */
+#include <ctype.h>
+
+#include "bridge/memory.h"
+#include "bridge/text.h"
+#include "http/publish.h"
+#include "http/routes.h"
+
+struct reading {
+    struct publish_spec *spec;
+    struct refusal *why;
+};
+
+static bool take_timeout(struct slice value, int64_t *timeout_ms, struct refusal *why)
+{
+    char *end;
+    double ms = strtod(value.data, &end) * 1000;
+    if (*end != '\0' || !(ms >= 1 && ms <= PUBLISH_REPLY_MAX_MS))
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "timeout must be a number of seconds, above 0 and up to %d",
+                      PUBLISH_REPLY_MAX_MS / 1000);
+    *timeout_ms = (int64_t)ms;
+    return true;
+}
+
+static bool take_header(struct slice value, json_t *headers, struct refusal *why)
+{
+    struct slice name;
+    if (!slice_split(&value, ':', &name) || value.data == NULL)
+        return refuse(why, REFUSAL_BAD_REQUEST, "write a header as header=NAME:VALUE");
+    json_object_setn_new(headers, name.data, name.len, text_to_json(value));
+    return true;
+}
+
+static bool take_parameter(const char *name, struct slice value, void *context)
+{
+    struct publish_spec *spec = ((struct reading *)context)->spec;
+    struct refusal *why = ((struct reading *)context)->why;
+    if (strcmp(name, "topic") == 0 && spec->topic.feed.data != NULL)
+        return refuse(why, REFUSAL_BAD_REQUEST, "a message is published to one topic: give one");
+    if (strcmp(name, "topic") == 0)
+        return publish_parse_topic(value, &spec->topic, why);
+    if (strcmp(name, "timeout") == 0 && spec->reply_timeout_ms != 0)
+        return take_timeout(value, &spec->reply_timeout_ms, why);
+    if (strcmp(name, "header") == 0)
+        return take_header(value, spec->headers, why);
+    if (strcmp(name, "correlation_id") == 0)
+        spec->correlation_id = value;
+    return true;
+}
+
+static bool fits_in_a_header(struct slice text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!isprint((unsigned char)text.data[i]))
+            return false;
+    return text.len > 0;
+}
+
+static void answer_with_reply(struct request *request, const struct entry *reply)
+{
+    if (reply->body.data == NULL && reply->too_large) {
+        request_refuse(request, &(struct refusal){REFUSAL_TOO_LARGE,
+                                                  "the reply is larger than max_message allows"});
+        return;
+    }
+    /* Spring and Celery add a charset, as in `gzip:UTF-8`. */
+    struct slice encodings = reply->content_encoding;
+    struct slice compression = {0};
+    slice_split(&encodings, ':', &compression);
+    if (slice_lists(compression, "gzip"))
+        request_add_header(request, "Content-Encoding", "gzip");
+    else if (slice_lists(compression, "deflate"))
+        request_add_header(request, "Content-Encoding", "deflate");
+
+    /* A form's POST would show the reply as a page of our origin. */
+    request_add_header(request, "Content-Security-Policy", "sandbox");
+    struct buffer type = {0};
+    buffer_add(&type, fits_in_a_header(reply->content_type) ? reply->content_type
+                                                            : SLICE("application/octet-stream"));
+    request_answer(request, 200, buffer_text(&type), reply->body);
+    buffer_free(&type);
+}
+
+static void answer(void *request, const struct refusal *why, struct entry *reply)
+{
+    if (why != NULL)
+        request_refuse(request, why);
+    else if (reply != NULL)
+        answer_with_reply(request, reply);
+    else
+        request_answer(request, 204, NULL, SLICE(""));
+}
+
+static void abandon(void *publishing)
+{
+    publish_abandon(publishing);
+}
+
+static void handle(struct request *request, int64_t reply_timeout_ms)
+{
+    struct publish_spec spec = {
+        .body = buffer_slice(&request->body),
+        .content_type = slice_of(request_header(request, "Content-Type")),
+        .headers = json_object(),
+        .reply_timeout_ms = reply_timeout_ms,
+    };
+    struct refusal why;
+    struct publishing *publishing = NULL;
+    if (request_each_parameter(request, take_parameter, &(struct reading){&spec, &why}) &&
+        (spec.topic.feed.data != NULL || publish_parse_topic(SLICE(""), &spec.topic, &why)))
+        publishing = publish_start_as(request->loop, login_caller(request->login), &spec, answer,
+                                      request, &why);
+    json_decref(spec.headers);
+    buffer_free(&request->body);
+    if (publishing != NULL)
+        request_hold(request, abandon, publishing);
+    else
+        request_refuse(request, &why);
+}
+
+void publish_handle(struct request *request)
+{
+    handle(request, 0);
+}
+
+void publish_handle_request(struct request *request)
+{
+    handle(request, PUBLISH_REPLY_DEFAULT_MS);
+}

@@ -6,7 +6,8 @@
 #include "http/login.h"
 
 enum {
-    CLIENT_READERS_MAX = 1000
+    CLIENT_READERS_MAX = 1000,
+    CLIENT_TOPICS_MAX = 4000, /* in all its subscriptions */
 };
 
 struct client;
@@ -23,6 +24,9 @@ struct client_kind {
 
     /* The outcome of client_renew: `why` is NULL if the token was taken. May be NULL. */
     void (*renewed)(struct client *client, const struct refusal *why);
+
+    /* A connection that only carries others' sessions, and is neither counted nor shown. */
+    bool is_carrier;
 };
 
 struct client {
@@ -32,7 +36,7 @@ struct client {
     struct login *login, *next_login;
     struct list readers; /* all of them, by reader.link */
     struct list owed;    /* those that want a read, by reader.owed_link */
-    unsigned reader_count;
+    unsigned reader_count, topic_count;
     bool dismissed;
     int64_t since_ms;
     char *origin; /* NULL unless it came from another origin */
@@ -41,6 +45,10 @@ struct client {
 
 /* Takes over the request's login. */
 void client_open(struct client *client, const struct client_kind *kind, struct request *request);
+
+/* From the same place as `model`, with this login, which it takes over. */
+void client_open_like(struct client *client, const struct client_kind *kind,
+                      const struct client *model, struct login *login);
 
 /* Its readers have been closed. Counts the reason. */
 void client_close(struct client *client, enum close_reason reason);
@@ -60,3 +68,6 @@ void client_follow_hub(struct client *client);
 
 /* The identity's `sub`, or NULL. */
 const char *client_user(const struct client *client);
+
+/* Refuses the request that the client was opened for, and closes the client. */
+void client_refuse(struct client *client, struct request *request, const struct refusal *why);

@@ -43,7 +43,7 @@ struct loop {
     struct loop_counters counters;
     _Atomic int64_t turned_ms;
 
-    struct list clients;
+    struct list clients, wires;
     struct refusal_log *refusals;
     struct daemons *daemons;
     struct logins *logins;
@@ -70,8 +70,8 @@ static inline const struct settings *loop_settings(const struct loop *loop)
 struct loop *loop_new(struct server *server, unsigned index, struct hub *hub);
 void loop_free(struct loop *loop);
 
-/* Waits for something to do, for at most a second, and does a bounded amount of it. */
-void loop_turn(struct loop *loop);
+/* Waits up to that long for something to do, and does a bounded amount of it. */
+void loop_turn(struct loop *loop, int patience_ms);
 
 /* Adds the descriptor or changes its events. False, with errno, on failure. */
 bool loop_watch(struct loop *loop, int fd, uint32_t events, struct watch *watch);
@@ -81,6 +81,9 @@ void loop_unwatch(struct loop *loop, int fd, struct watch *watch);
 
 /* Starts or moves the timer; NEVER stops it. */
 void timer_set(struct loop *loop, struct timer *timer, int64_t due_ms);
+
+/* Fires the timers that are due. */
+void timers_fire(struct loop *loop);
 
 void task_init(struct task *task, void (*run)(struct task *task));
 

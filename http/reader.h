@@ -12,11 +12,13 @@ struct reader {
     struct work *work;
     struct timer timer;
     struct refusal *verdict; /* why it is ending */
-    bool finished;           /* it has written EVENT_CLOSED, and is only left to be closed */
+    unsigned topic_count, prefetch;
+    bool finished; /* it has written EVENT_CLOSED, and is only left to be closed */
 };
 
-/* Opens it, owed a first read. The topics are as topic_parse gives them. `prefetch` is how many
- * messages of a work feed it may hold; 0 where the transport cannot acknowledge. */
+/* Opens it, owed a first read, for which `wake` is not called. The topics are as topic_parse gives
+ * them. `prefetch` is how many messages of a work feed it may hold; 0 where the transport cannot
+ * acknowledge. */
 bool reader_open(struct reader *reader, struct client *client, const struct subscription_spec *spec,
                  unsigned prefetch, struct refusal *why);
 void reader_close(struct reader *reader);
@@ -39,3 +41,9 @@ void reader_wake(struct reader *reader);
 
 /* Ends it, with EVENT_CLOSED at its next read, unless it is still allowed. */
 void reader_check_again(struct reader *reader);
+
+/* After a reload: the same, and then moves it to the new feeds. */
+void reader_follow_hub(struct reader *reader);
+
+/* Ends it, with EVENT_CLOSED at its next read. */
+void reader_end(struct reader *reader, const struct refusal *why);

@@ -15,12 +15,15 @@ enum method {
 
 #define TYPE_JSON "application/json; charset=utf-8"
 #define TYPE_SCRIPT "text/javascript; charset=utf-8"
+#define TYPE_EVENTS "text/event-stream; charset=utf-8"
 #define TYPE_HTML "text/html; charset=utf-8"
 #define TYPE_TEXT "text/plain; charset=utf-8"
 
 enum {
     ADDRESS_SIZE = 46
 };
+
+struct MHD_Response;
 
 struct request {
     struct loop *loop;
@@ -39,8 +42,12 @@ struct request {
         REQUEST_HELD,
         REQUEST_ANSWERED,
     } stage;
+    size_t discarded; /* of a body that is too large */
     bool body_too_large;
-    struct buffer headers;         /* for the answer: names and values, each ending in NUL */
+    const char *origin;    /* set once it is known to be another origin, and an allowed one */
+    struct wire *wire;     /* that writes the answer */
+    bool cut_short;        /* the wire ended in the middle of something */
+    struct buffer headers; /* for the answer: names and values, each ending in NUL */
     struct MHD_Response *response; /* made while held, and queued after the resume */
     unsigned status;
     void (*abandoned)(void *context);
@@ -77,12 +84,24 @@ void request_hold(struct request *request, void (*abandoned)(void *context), voi
 /* For the answer. CORS headers, nosniff and (unless given) `Cache-Control: no-store` are added. */
 void request_add_header(struct request *request, const char *name, const char *value);
 
+/* Steps through the added headers, starting from a NULL name. */
+bool request_next_added_header(const struct request *request, const char **name,
+                               const char **value);
+
 /* Each of these answers the request, held or not; it must not be used afterwards. `type` may be
  * NULL for no body. request_answer_output leaves `body` empty. With a JSONP callback, a TYPE_JSON
  * body, which must be script-safe, is wrapped in the call and the status is 200. */
 void request_answer(struct request *request, unsigned status, const char *type, struct slice body);
 void request_answer_output(struct request *request, unsigned status, const char *type,
                            struct output *body);
+
+/* For http/handover.c: answers with a response of libmicrohttpd's, or with NULL, closes the socket.
+ */
+void request_respond(struct request *request, unsigned status, const char *type,
+                     struct MHD_Response *response);
+
+/* An SSE field with a random delay, so that clients who left together come back apart. */
+void request_add_retry(struct buffer *out);
 
 /* Also counts the refusal, and remembers it for the console. */
 void request_refuse(struct request *request, const struct refusal *why);

@@ -38,8 +38,9 @@ struct websocket {
     struct buffer replies;         /* frames for the next write */
     struct timer timer;
     uint16_t close_code;
-    uint8_t silent_beats;
-    bool paused;
+    int64_t asked_ms;      /* when the first of the unanswered pings was sent */
+    bool pinged;           /* and not heard from since */
+    struct buffer backlog; /* messages that were read before a pause took effect */
 };
 
 /* Whether the request asks for a WebSocket at all. */
@@ -47,6 +48,9 @@ bool websocket_is_requested(const struct request *request);
 
 /* Whether it is a good handshake. If not, the request has been refused. */
 bool websocket_check(struct request *request);
+
+/* For websocket_accept: the headers of the 101. */
+void websocket_add_headers(struct request *request, const char *protocol);
 
 /* Accepts a checked request; `ops->closed` is sure to follow in the end. `protocol` is one that
  * was offered, or NULL. `socket` is zeroed. */
@@ -65,6 +69,9 @@ static inline void websocket_wake(struct websocket *socket)
 {
     wire_wake(&socket->wire);
 }
+
+/* Holds back `ops->message`, for instance while a token is checked. Nothing is lost. */
+void websocket_pause(struct websocket *socket, bool paused);
 
 /* Sends the queued replies, what a running `fill` has added, and a close frame; then closes. */
 void websocket_close(struct websocket *socket, enum websocket_code code, enum close_reason reason);

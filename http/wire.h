@@ -3,9 +3,8 @@
  * one write; until that has left, it asks for no more. Thread: its loop's. */
 #pragma once
 
-#include <gnutls/gnutls.h>
-
 #include "http/request.h"
+#include "http/socket.h"
 
 struct wire;
 
@@ -13,32 +12,40 @@ struct wire_ops {
     /* Append what is owed, stopping soon after `out` has `limit` bytes. True if there is more. */
     bool (*fill)(struct wire *wire, struct output *out, size_t limit);
 
-    /* There may be input. NULL for a response. */
+    /* There may be input; called again until wire_receive finds none, but not while output is
+     * blocked. NULL for a response. */
     void (*readable)(struct wire *wire);
+
+    /* Input that came in the same read as the upgrade request. NULL for a response. */
+    void (*early_input)(struct wire *wire, struct slice bytes);
 
     /* The last call, never from within a call to the wire. The owner may free it now. */
     void (*closed)(struct wire *wire, enum close_reason reason);
 };
 
 struct wire {
+    struct list link; /* in loop->wires */
     const struct wire_ops *ops;
     struct loop *loop;
     struct request *request; /* NULL once the socket is ours alone */
-    int fd;                  /* -1 until it is open */
-    gnutls_session_t tls;
+    struct socket socket;    /* its descriptor is -1 until it is open */
     struct watch watch;
     struct task task;
     struct unsent *unsent;
     enum close_reason reason;
-    bool chunked, wanted, was_blocked, ending, aborted;
+    enum {
+        WIRE_OPEN,
+        WIRE_ENDING,    /* one more fill */
+        WIRE_ENDED,     /* the last bytes are leaving */
+        WIRE_LINGERING, /* input is discarded until the peer closes, lest a reset overtake them */
+        WIRE_ABORTED,
+        WIRE_CLOSED,
+    } stage;
+    bool chunked, wanted, has_input;
+    bool input_paused; /* the owner's to set; follow clearing it with wire_wake */
+    bool is_slow;      /* the last write did not go at once */
+    bool has_blocked;  /* some write did not; the owner's to clear */
 };
-
-/* Answers the request with 200 and a body that `ops->fill` supplies, starting with a first call. */
-void wire_stream(struct wire *wire, const struct wire_ops *ops, struct request *request,
-                 const char *type);
-
-/* Answers the request with 101 and the headers added to it, and takes over the socket. */
-void wire_upgrade(struct wire *wire, const struct wire_ops *ops, struct request *request);
 
 /* Asks for a call of `fill`. Safe anywhere. */
 void wire_wake(struct wire *wire);
@@ -51,3 +58,15 @@ void wire_abort(struct wire *wire, enum close_reason reason);
 
 /* As recv: -1 when there is nothing yet, and 0 when the peer has gone. */
 ssize_t wire_receive(struct wire *wire, void *data, size_t room);
+
+/* For http/handover.c: the socket is ready for us. */
+void wire_open(struct wire *wire, struct socket socket);
+
+/* For http/handover.c: the socket was lost before that. */
+void wire_lose(void *wire);
+
+/* For http/handover.c. */
+void wire_init(struct wire *wire, const struct wire_ops *ops, struct request *request);
+
+/* For http/handover.c: takes over bytes that go before all else. */
+void wire_send_first(struct wire *wire, struct output output);

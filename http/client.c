@@ -1,0 +1,132 @@
+#include "http/client.h"
+
+#include "bridge/memory.h"
+#include "http/origin.h"
+#include "http/reader.h"
+
+static void check_readers(void *context)
+{
+    struct client *client = context;
+    LIST_EACH (link, &client->readers)
+        reader_check_again(CONTAINER_OF(link, struct reader, link));
+}
+
+void client_set_login(struct client *client, struct login *login)
+{
+    login_free(client->login);
+    client->login = login;
+    if (login != NULL)
+        login_observe(login, check_readers, client);
+    check_readers(client);
+}
+
+static void enrol(struct client *client, const struct client_kind *kind, struct loop *loop,
+                  const char *origin, struct login *login)
+{
+    *client = (struct client){.kind = kind, .loop = loop, .since_ms = loop->now_ms};
+    list_init(&client->link);
+    list_init(&client->readers);
+    list_init(&client->owed);
+    list_append(&loop->clients, &client->link);
+    loop->counters.clients[kind->transport] += !kind->is_carrier;
+    if (origin != NULL)
+        client->origin = memory_copy(origin, strlen(origin));
+    client_set_login(client, login);
+}
+
+void client_open(struct client *client, const struct client_kind *kind, struct request *request)
+{
+    enrol(client, kind, request->loop, request->origin, request->login);
+    request->login = NULL;
+    request_address(request, client->address);
+}
+
+void client_open_like(struct client *client, const struct client_kind *kind,
+                      const struct client *model, struct login *login)
+{
+    enrol(client, kind, model->loop, model->origin, login);
+    memcpy(client->address, model->address, sizeof client->address);
+}
+
+void client_close(struct client *client, enum close_reason reason)
+{
+    struct loop_counters *counters = &client->loop->counters;
+    if (!client->kind->is_carrier) {
+        counters->clients[client->kind->transport]--;
+        counters->closes[reason]++;
+    }
+    list_remove(&client->link);
+    login_free(client->login);
+    login_free(client->next_login);
+    free(client->origin);
+}
+
+void client_refuse(struct client *client, struct request *request, const struct refusal *why)
+{
+    /* The console shows a refusal under the user that it was for. */
+    request->login = client->login;
+    client->login = NULL;
+    if (request->login != NULL)
+        login_observe(request->login, NULL, NULL);
+    request_refuse(request, why);
+    client_close(client, CLOSE_DENIED);
+}
+
+static void finish_renewal(void *context)
+{
+    static const struct refusal no_token = {REFUSAL_UNAUTHORIZED, "no token is accepted here"};
+    struct client *client = context;
+    struct login *login = client->next_login;
+    if (login != NULL && login_is_pending(login))
+        return;
+    client->next_login = NULL;
+
+    struct caller caller = login_caller(login);
+    struct refusal why = caller.failure != NULL ? *caller.failure : no_token;
+    if (caller.identity != NULL)
+        client_set_login(client, login);
+    else
+        login_free(login);
+    if (client->kind->renewed != NULL)
+        client->kind->renewed(client, caller.identity != NULL ? NULL : &why);
+}
+
+void client_renew(struct client *client, struct slice token)
+{
+    login_free(client->next_login);
+    client->next_login = login_from_token(client->loop, token);
+    if (client->next_login != NULL)
+        login_observe(client->next_login, finish_renewal, client);
+    finish_renewal(client);
+}
+
+void client_dismiss(struct client *client, enum close_reason reason)
+{
+    if (client->dismissed)
+        return;
+    client->dismissed = true;
+    client->kind->dismiss(client, reason);
+}
+
+void client_follow_hub(struct client *client)
+{
+    bool is_allowed =
+        client->origin == NULL || origin_is_listed(loop_settings(client->loop), client->origin);
+    LIST_EACH (link, &client->readers) {
+        struct reader *reader = CONTAINER_OF(link, struct reader, link);
+        if (is_allowed)
+            reader_follow_hub(reader);
+        else
+            reader_end(reader,
+                       &(struct refusal){REFUSAL_FORBIDDEN,
+                                         "this page's origin is no longer in allow_origins"});
+    }
+    if (!is_allowed)
+        client_dismiss(client, CLOSE_DENIED);
+}
+
+const char *client_user(const struct client *client)
+{
+    const struct identity *identity = login_caller(client->login).identity;
+    return identity != NULL ? identity->sub : NULL;
+}

@@ -1,0 +1,238 @@
+#include "http/connection.h"
+
+#include "bridge/memory.h"
+#include "http/daemons.h"
+#include "http/login.h"
+#include "http/routes.h"
+
+enum {
+    /* For a head, and again for a body, however steadily they trickle in. */
+    ARRIVAL_MS = 75000,
+    BODY_OVERHEAD = 65536,
+    /* An oversized body is read and dropped up to this, so that the refusal is not lost to a reset.
+     */
+    DISCARD_MAX = 32 << 20,
+};
+
+static void watch_for_hang_up(struct connection *connection)
+{
+    if (!loop_watch(connection->loop, connection->arrival.fd, EPOLLRDHUP | EPOLLET,
+                    &connection->watch))
+        shutdown(connection->arrival.fd, SHUT_RDWR);
+}
+
+static void on_hang_up(struct watch *watch, uint32_t events)
+{
+    struct connection *connection = CONTAINER_OF(watch, struct connection, watch);
+    (void)events;
+    connection->hung_up = true;
+    connection_abandon(connection);
+}
+
+static void tell_abandoned(struct request *request)
+{
+    void (*abandoned)(void *context) = request->abandoned;
+    request->abandoned = NULL;
+    if (abandoned != NULL)
+        abandoned(request->context);
+}
+
+void connection_abandon(struct connection *connection)
+{
+    struct request *request = &connection->request;
+    if (!connection->has_request || request->stage != REQUEST_HELD)
+        return;
+    tell_abandoned(request);
+    request_respond(request, 0, NULL, NULL);
+}
+
+static void expect_by(struct connection *connection, int64_t deadline_ms)
+{
+    connection->deadline_ms = deadline_ms;
+    if (connection->timer.place == 0)
+        timer_set(connection->loop, &connection->timer, deadline_ms);
+}
+
+static void check_deadline(struct timer *timer)
+{
+    struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
+    if (connection->loop->now_ms < connection->deadline_ms)
+        timer_set(connection->loop, timer, connection->deadline_ms);
+    else
+        shutdown(connection->arrival.fd, SHUT_RDWR);
+}
+
+struct connection *connection_new(struct loop *loop, struct daemon *daemon,
+                                  struct MHD_Connection *handle, const struct arrival *arrival)
+{
+    struct connection *connection = memory_zeroed(sizeof *connection);
+    *connection = (struct connection){.loop = loop,
+                                      .daemon = daemon,
+                                      .handle = handle,
+                                      .arrival = *arrival,
+                                      .watch.ready = on_hang_up,
+                                      .timer.fire = check_deadline};
+    list_init(&connection->link);
+    watch_for_hang_up(connection);
+    expect_by(connection, loop->now_ms + ARRIVAL_MS);
+    return connection;
+}
+
+void connection_free(struct connection *connection)
+{
+    loop_unwatch(connection->loop, -1, &connection->watch);
+    timer_set(connection->loop, &connection->timer, NEVER);
+    list_remove(&connection->link);
+    free(connection);
+}
+
+void connection_suspend(struct connection *connection)
+{
+    if (connection->suspended)
+        return;
+    connection->suspended = true;
+    MHD_suspend_connection(connection->handle);
+    if (connection->hung_up)
+        watch_for_hang_up(connection); /* which reports it again */
+}
+
+void connection_resume(struct connection *connection)
+{
+    if (!connection->suspended)
+        return;
+    connection->suspended = false;
+    MHD_resume_connection(connection->handle);
+    daemon_wake(connection->daemon);
+}
+
+struct socket connection_socket(const struct connection *connection)
+{
+    struct socket socket = {.fd = connection->arrival.fd};
+    if (connection->arrival.tls)
+        socket.tls = MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+                         ->tls_session;
+    return socket;
+}
+
+void connection_take_back(struct connection *connection)
+{
+    watch_for_hang_up(connection);
+    connection_resume(connection);
+}
+
+void connection_let_go(struct connection *connection)
+{
+    loop_unwatch(connection->loop, connection->arrival.fd, &connection->watch);
+    daemon_wake(connection->daemon);
+}
+
+static enum method method_of(const char *name)
+{
+    static const struct {
+        const char *name;
+        enum method method;
+    } methods[] = {{"GET", METHOD_GET},
+                   {"POST", METHOD_POST},
+                   {"DELETE", METHOD_DELETE},
+                   {"OPTIONS", METHOD_OPTIONS},
+                   {"HEAD", METHOD_HEAD}};
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (strcmp(name, methods[i].name) == 0)
+            return methods[i].method;
+    return METHOD_OTHER;
+}
+
+static size_t body_limit(const struct request *request)
+{
+    return loop_settings(request->loop)->max_publish + BODY_OVERHEAD;
+}
+
+static void dispatch(struct request *request)
+{
+    request->stage = REQUEST_HANDLING;
+    request->connection->deadline_ms = NEVER;
+    routes_dispatch(request);
+}
+
+static void begin(struct connection *connection, const char *path, const char *method,
+                  const char *version)
+{
+    struct request *request = &connection->request;
+    *request = (struct request){.loop = connection->loop,
+                                .connection = connection,
+                                .method = method_of(method),
+                                .is_http_1_0 = strcmp(version, MHD_HTTP_VERSION_1_0) == 0,
+                                .path = path};
+    connection->has_request = true;
+    connection->loop->daemons->request_count++;
+    expect_by(connection, connection->loop->now_ms + ARRIVAL_MS);
+
+    uint64_t announced;
+    if (!slice_to_number(slice_of(request_header(request, "Content-Length")), 10, &announced) ||
+        announced <= body_limit(request))
+        return;
+    request->body_too_large = true;
+    if (announced > DISCARD_MAX || request_header(request, "Expect") != NULL)
+        dispatch(request);
+}
+
+/* False if it is time to stop listening. */
+static bool add_to_body(struct request *request, struct slice bytes)
+{
+    if (!request->body_too_large && request->body.len + bytes.len <= body_limit(request)) {
+        buffer_add(&request->body, bytes);
+        return true;
+    }
+    request->body_too_large = true;
+    buffer_free(&request->body);
+    request->discarded += bytes.len;
+    return request->discarded <= DISCARD_MAX;
+}
+
+enum MHD_Result connection_on_request(void *context, struct MHD_Connection *handle,
+                                      const char *path, const char *method, const char *version,
+                                      const char *upload, size_t *upload_len,
+                                      void **request_context)
+{
+    struct request *request = *request_context;
+    (void)context;
+    if (request == NULL) {
+        struct connection *connection =
+            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        *request_context = request = &connection->request;
+        begin(connection, path, method, version);
+    } else if (*upload_len > 0) {
+        bool wants_more = add_to_body(request, (struct slice){upload, *upload_len});
+        *upload_len = 0;
+        return wants_more ? MHD_YES : MHD_NO;
+    } else if (request->stage == REQUEST_READING) {
+        dispatch(request);
+    }
+
+    if (request->stage != REQUEST_ANSWERED || request->connection->suspended)
+        return MHD_YES;
+    if (request->response == NULL)
+        return MHD_NO;
+    return MHD_queue_response(handle, request->status, request->response);
+}
+
+void connection_on_completed(void *context, struct MHD_Connection *handle, void **request_context,
+                             enum MHD_RequestTerminationCode code)
+{
+    struct request *request = *request_context;
+    (void)context;
+    (void)handle;
+    (void)code;
+    if (request == NULL)
+        return;
+    *request_context = NULL;
+    tell_abandoned(request);
+    if (request->response != NULL)
+        MHD_destroy_response(request->response);
+    login_free(request->login);
+    buffer_free(&request->body);
+    buffer_free(&request->headers);
+    request->connection->has_request = false;
+    request->loop->daemons->request_count--;
+    expect_by(request->connection, request->loop->now_ms + ARRIVAL_MS);
+}

@@ -1,0 +1,60 @@
+/* A socket while libmicrohttpd has it, and the requests that come on it. Thread: its loop's. */
+#pragma once
+
+#include <microhttpd.h>
+#include <netinet/in.h>
+
+#include "http/request.h"
+#include "http/socket.h"
+
+/* A socket that has just been accepted. */
+struct arrival {
+    int fd;
+    bool admin, tls;
+    bool over_limit; /* accepted only to be told so */
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } peer;
+};
+
+struct connection {
+    struct list link; /* in its daemon */
+    struct loop *loop;
+    struct daemon *daemon;
+    struct MHD_Connection *handle;
+    struct arrival arrival;
+    struct watch watch; /* for a hang-up, which libmicrohttpd does not see while it is suspended */
+    struct timer timer; /* for a request that never arrives whole */
+    int64_t deadline_ms;
+    bool suspended, hung_up, has_request;
+    struct request request;
+};
+
+struct connection *connection_new(struct loop *loop, struct daemon *daemon,
+                                  struct MHD_Connection *handle, const struct arrival *arrival);
+void connection_free(struct connection *connection);
+
+/* libmicrohttpd's MHD_AccessHandlerCallback and MHD_RequestCompletedCallback. */
+enum MHD_Result connection_on_request(void *context, struct MHD_Connection *handle,
+                                      const char *path, const char *method, const char *version,
+                                      const char *upload, size_t *upload_len,
+                                      void **request_context);
+void connection_on_completed(void *context, struct MHD_Connection *handle, void **request_context,
+                             enum MHD_RequestTerminationCode code);
+
+/* Only from within a callback of libmicrohttpd's for this connection. */
+void connection_suspend(struct connection *connection);
+void connection_resume(struct connection *connection);
+
+/* Ends a held request as if its client had hung up. */
+void connection_abandon(struct connection *connection);
+
+struct socket connection_socket(const struct connection *connection);
+
+/* A wire has finished with the socket of this suspended connection. */
+void connection_take_back(struct connection *connection);
+
+/* The socket will live on in a copy of its descriptor. */
+void connection_let_go(struct connection *connection);

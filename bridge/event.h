@@ -43,6 +43,7 @@ struct writer {
     char separator; /* goes between events; 0 for none */
     bool shareable; /* a message's bytes depend on nothing but the event and the cursor, and `write`
                      * has no other effect: readers at the same place then share one rendering */
+    uint64_t variant; /* whatever else they depend on: only equal variants share */
 };
 
 static inline bool writer_is_full(const struct writer *writer)

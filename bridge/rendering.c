@@ -7,6 +7,7 @@ struct rendering {
     struct shared shared;
     struct rendering_key key;
     void (*write)(struct writer *writer, const struct event *event);
+    uint64_t variant;
     struct rendering_result result;
     size_t room; /* that the writer had */
     size_t len;
@@ -15,7 +16,7 @@ struct rendering {
 
 static size_t slot_of(struct rendering_key key, const struct writer *writer)
 {
-    uint64_t mixed = (key.filter_id << 20) + key.from + (uintptr_t)writer->write;
+    uint64_t mixed = (key.filter_id << 20) + key.from + (uintptr_t)writer->write + writer->variant;
     return (size_t)((mixed * 0x9e3779b97f4a7c15U) >> 32) % RENDERING_SLOTS;
 }
 
@@ -35,8 +36,8 @@ const struct rendering_result *renderings_replay(const struct renderings *render
                                                  struct rendering_key key, struct writer *writer)
 {
     struct rendering *found = renderings->slots[slot_of(key, writer)];
-    if (found == NULL || found->write != writer->write || writer_is_full(writer) ||
-        memcmp(&found->key, &key, sizeof key) != 0)
+    if (found == NULL || found->write != writer->write || found->variant != writer->variant ||
+        writer_is_full(writer) || memcmp(&found->key, &key, sizeof key) != 0)
         return NULL;
 
     /* One that was cut short suits only a writer with about as much room. */
@@ -67,6 +68,7 @@ void renderings_keep(struct renderings *renderings, struct rendering_key key,
     struct rendering *made = memory_resize(NULL, sizeof *made + len);
     *made = (struct rendering){.key = key,
                                .write = writer->write,
+                               .variant = writer->variant,
                                .result = result,
                                .room = writer->limit - mark.size,
                                .len = len};

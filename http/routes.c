@@ -7,8 +7,6 @@
 #include "http/origin.h"
 #include "http/server.h"
 
-#pragma weak publish_handle
-#pragma weak publish_handle_request
 #pragma weak bayeux_handle
 #pragma weak stomp_handle
 #pragma weak admin_handle

@@ -172,11 +172,13 @@ void feed_commit(struct feed *feed, int64_t now_ms)
         }
         pthread_rwlock_unlock(&feed->lock);
     }
-    if (dropped > 0)
+    if (dropped > 0) {
+        feed->counters.values_dropped += dropped;
         journal(JOURNAL_WARNING,
                 "feed %s: last values are past last_value_size, so snapshots lack the keys that "
                 "were written longest ago (%ju so far); raise it, or delete keys with empty bodies",
-                feed->settings->name, (uintmax_t)(feed->counters.values_dropped += dropped));
+                feed->settings->name, (uintmax_t)atomic_load(&feed->counters.values_dropped));
+    }
 }
 
 uint64_t feed_want_end(struct feed *feed)

@@ -15,7 +15,7 @@ struct list {
 
 /* The body may remove or free `link`, but no other member. */
 #define LIST_EACH(link, head)                                                                      \
-    for (struct list *link = (head)->next, *link##_after = (link)->next; (link) != (head);         \
+    for (struct list * (link) = (head)->next, *link##_after = (link)->next; (link) != (head);      \
          (link) = link##_after, link##_after = (link)->next)
 
 static inline void list_init(struct list *list)

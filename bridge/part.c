@@ -117,11 +117,10 @@ static void judge_place(struct part *part, struct writer *writer)
     const struct place *place = &part->place;
     bool is_foreign = place->epoch != feed->epoch || place->next > feed->history.head ||
                       place->until > feed->history.head;
+    bool is_reused = part->accepted && part->offset_reuses != feed->offset_reuses;
     if (!place->has_offset || part->recall.wanted > 0)
         place_at_present(part, part->subscription->recent);
-    else if (part->accepted && part->offset_reuses != feed->offset_reuses)
-        tell_gap(part, writer, GAP_RESET);
-    else if (is_foreign && has_searched(part))
+    else if (is_reused || (is_foreign && has_searched(part)))
         tell_gap(part, writer, GAP_RESET);
     else if (!is_foreign && has_fallen_out(part))
         tell_gap(part, writer, GAP_EXPIRED);

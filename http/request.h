@@ -73,7 +73,7 @@ void request_each_header(const struct request *request,
                          void *context);
 
 /* The client's address; from X-Forwarded-For when the peer is a trusted proxy. */
-void request_address(const struct request *request, char address[ADDRESS_SIZE]);
+void request_address(const struct request *request, char text[ADDRESS_SIZE]);
 bool request_is_on_unix_socket(const struct request *request);
 bool request_is_on_tls(const struct request *request);
 

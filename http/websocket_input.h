@@ -24,8 +24,8 @@ enum websocket_outcome {
     WEBSOCKET_BROKEN, /* by the peer's fault, and the close frame says which */
 };
 
-/* `*input` starts as NULL, and is so again whenever nothing is half read. */
-enum websocket_outcome websocket_input_feed(struct websocket_input **input, struct slice bytes,
+/* `*state` starts as NULL, and is so again whenever nothing is half read. */
+enum websocket_outcome websocket_input_feed(struct websocket_input **state, struct slice bytes,
                                             const struct websocket_sink *sink);
 
 void websocket_input_free(struct websocket_input **input);

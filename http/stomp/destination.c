@@ -1,0 +1,154 @@
+#include "http/stomp/destination.h"
+
+#define TOPIC_EXCHANGE "amq.topic"
+
+static bool take_prefix(struct slice *text, struct slice prefix)
+{
+    if (text->len < prefix.len || memcmp(text->data, prefix.data, prefix.len) != 0)
+        return false;
+    *text = (struct slice){text->data + prefix.len, text->len - prefix.len};
+    return true;
+}
+
+bool stomp_destination_is_temp_queue(struct slice text)
+{
+    return take_prefix(&text, SLICE("/temp-queue/"));
+}
+
+/* %2F is the only sequence that Web-STOMP decodes. */
+static bool read_key(struct slice text, struct stomp_destination *destination, struct refusal *why)
+{
+    while (text.len > 0) {
+        if (destination->key_len == KEY_MAX)
+            return refuse(why, REFUSAL_BAD_REQUEST, "a routing key may have at most %d bytes",
+                          KEY_MAX);
+        if (text.data[0] == '/')
+            return refuse(why, REFUSAL_BAD_REQUEST,
+                          "the words of a routing key are joined by dots; write a slash as %%2F");
+        if (take_prefix(&text, SLICE("%2F"))) {
+            destination->key[destination->key_len++] = '/';
+        } else {
+            destination->key[destination->key_len++] = *text.data++;
+            text.len--;
+        }
+    }
+    return true;
+}
+
+/* What the broker calls the feed's source, or the place that it publishes to. */
+static const char *name_in_broker(const struct feed_settings *feed, bool is_send)
+{
+    if (feed->mode == FEED_WORK)
+        return feed->queue;
+    return is_send ? feed->publish_exchange : feed->exchange;
+}
+
+static bool find_by_broker_name(const struct hub *hub, bool is_send,
+                                struct stomp_destination *destination, struct refusal *why)
+{
+    bool wants_work = destination->form == STOMP_FORM_QUEUE;
+    struct buffer names = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < hub->feed_count; i++) {
+        const struct feed_settings *feed = hub->feeds[i].settings;
+        const char *name = name_in_broker(feed, is_send);
+        if ((feed->mode == FEED_WORK) != wants_work || name == NULL ||
+            !slice_is(destination->name, name))
+            continue;
+        destination->feed = feed;
+        buffer_printf(&names, "%s%s", count++ > 0 ? ", " : "", feed->name);
+    }
+    const char *kind = wants_work ? "queue" : "exchange";
+    if (count == 0)
+        refusal_set(why, REFUSAL_UNKNOWN_FEED,
+                    "no %s is named \"%.*s\" or %s that %s; add one to the configuration",
+                    wants_work ? "work feed" : "stream or queue feed",
+                    SLICE_ARGS(destination->name),
+                    is_send && !wants_work ? "publishes to" : "reads", kind);
+    else if (count > 1)
+        refusal_set(why, REFUSAL_BAD_REQUEST,
+                    "several feeds use the %s \"%.*s\" (%s); name one, as in /%s/%s%s", kind,
+                    SLICE_ARGS(destination->name), buffer_text(&names), kind,
+                    destination->feed->name, wants_work ? "" : "/KEY");
+    buffer_free(&names);
+    return count == 1;
+}
+
+static bool find_feed(const struct hub *hub, bool is_send, struct stomp_destination *destination,
+                      struct refusal *why)
+{
+    const struct hub_feed *named = hub_find(hub, destination->name);
+    if (named != NULL &&
+        (named->settings->mode == FEED_WORK) == (destination->form == STOMP_FORM_QUEUE)) {
+        destination->feed = named->settings;
+        return true;
+    }
+    if (destination->form == STOMP_FORM_FEED)
+        destination->form =
+            slice_is(destination->name, TOPIC_EXCHANGE) ? STOMP_FORM_TOPIC : STOMP_FORM_EXCHANGE;
+    return find_by_broker_name(hub, is_send, destination, why);
+}
+
+static bool refuse_form(struct slice text, struct refusal *why)
+{
+    const char *hint = "use /exchange/NAME/KEY, /topic/KEY or /queue/NAME";
+    struct slice rest = text;
+    if (text.len == 0)
+        return refuse(why, REFUSAL_BAD_REQUEST, "the frame needs a destination; %s", hint);
+    if (take_prefix(&rest, SLICE("/app/")) || take_prefix(&rest, SLICE("/user/")))
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "Spring's /app/ and /user/ destinations are not offered; %s", hint);
+    if (stomp_destination_is_temp_queue(text))
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "/temp-queue/ is only for the reply-to of a SEND, and needs no SUBSCRIBE");
+    if (take_prefix(&rest, SLICE("/reply-queue/")))
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "/reply-queue/ is not offered; answer requests from an AMQP client");
+    return refuse(why, REFUSAL_BAD_REQUEST, "unknown kind of destination; %s, not \"%.*s\"", hint,
+                  SLICE_ARGS(text));
+}
+
+bool stomp_destination_parse(const struct hub *hub, struct slice text, bool is_send,
+                             struct stomp_destination *destination, struct refusal *why)
+{
+    destination->key_len = 0;
+    destination->form = STOMP_FORM_FEED;
+    struct slice key = text;
+    if (take_prefix(&key, SLICE("/topic/"))) {
+        destination->name = SLICE(TOPIC_EXCHANGE);
+    } else if (take_prefix(&key, SLICE("/exchange/"))) {
+        /* Those who give no key mean a fanout exchange, which hands over every message. */
+        slice_split(&key, '/', &destination->name);
+        if (key.data == NULL && !is_send)
+            key = SLICE("#");
+    } else if (take_prefix(&key, SLICE("/queue/")) || take_prefix(&key, SLICE("/amq/queue/"))) {
+        destination->form = STOMP_FORM_QUEUE;
+        destination->name = key;
+        if (!is_send)
+            key = SLICE("#");
+    } else {
+        return refuse_form(text, why);
+    }
+    return read_key(key, destination, why) && find_feed(hub, is_send, destination, why);
+}
+
+void stomp_destination_add_prefix(struct buffer *out, const struct stomp_destination *destination)
+{
+    if (destination->form == STOMP_FORM_TOPIC)
+        buffer_add_text(out, "/topic/");
+    else if (destination->form == STOMP_FORM_QUEUE)
+        buffer_printf(out, "/queue/%.*s", SLICE_ARGS(destination->name));
+    else
+        buffer_printf(out, "/exchange/%.*s/", SLICE_ARGS(destination->name));
+}
+
+void stomp_destination_add_key(struct buffer *out, struct slice key)
+{
+    for (size_t i = 0; i < key.len; i++) {
+        unsigned char byte = (unsigned char)key.data[i];
+        if (byte == '/' || byte == '%' || byte < ' ' || byte > 127)
+            buffer_printf(out, "%%%02X", byte);
+        else
+            buffer_add_byte(out, (char)byte);
+    }
+}

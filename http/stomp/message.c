@@ -1,0 +1,202 @@
+#include "http/stomp/message.h"
+
+#include "bridge/list.h"
+#include "bridge/subscription.h"
+#include "bridge/text.h"
+#include "http/stomp/destination.h"
+
+/* An entry's encoding is this, the key, and the rest of the frame's head. */
+struct summary {
+    uint16_t key_len;
+    uint16_t is_text;
+};
+
+struct making {
+    enum stomp_version version;
+    struct slice correlation_id; /* in place of the message's own */
+};
+
+static const char *const own_headers[] = {
+    "subscription",   "destination", "message-id", "redelivered", "ack",
+    "content-length", "cursor",      "snapshot",   "too-large",
+};
+
+static const struct {
+    const char *amqp, *stomp;
+} property_names[] = {
+    {"priority", "priority"},
+    {"correlation_id", "correlation-id"},
+    {"reply_to", "reply-to"},
+    {"expiration", "expiration"},
+    {"message_id", "amqp-message-id"},
+    {"timestamp", "timestamp"},
+    {"type", "type"},
+    {"user_id", "user-id"},
+    {"app_id", "app-id"},
+};
+
+/* The entry's properties under Web-STOMP's names, as an object of strings. */
+static json_t *list_properties(const struct entry *entry, struct slice correlation_id)
+{
+    json_t *listed = json_object();
+    if (entry->content_type.data != NULL)
+        json_object_set_new(listed, "content-type", text_to_json(entry->content_type));
+    if (entry->content_encoding.data != NULL)
+        json_object_set_new(listed, "content-encoding", text_to_json(entry->content_encoding));
+
+    json_t *exposed = NULL;
+    if (entry->properties.len > 0)
+        exposed = json_loadb(entry->properties.data, entry->properties.len, JSON_ALLOW_NUL, NULL);
+    if (json_integer_value(json_object_get(exposed, "delivery_mode")) == 2)
+        json_object_set_new(listed, "persistent", json_string("true"));
+    for (size_t i = 0; exposed != NULL && i < COUNT_OF(property_names); i++) {
+        json_t *value = json_object_get(exposed, property_names[i].amqp);
+        if (json_is_string(value))
+            json_object_set(listed, property_names[i].stomp, value);
+        else if (json_is_integer(value))
+            json_object_set_new(listed, property_names[i].stomp,
+                                json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value)));
+    }
+    json_decref(exposed);
+    if (correlation_id.data != NULL)
+        json_object_set_new(listed, "correlation-id", text_to_json(correlation_id));
+    return listed;
+}
+
+/* stompjs trims names, and some clients keep the last of a repeated header. */
+static bool is_taken(struct slice name, const json_t *properties)
+{
+    name = slice_trim(name);
+    for (size_t i = 0; i < COUNT_OF(own_headers); i++)
+        if (slice_is(name, own_headers[i]))
+            return true;
+    return json_object_getn(properties, name.data, name.len) != NULL;
+}
+
+static void add_headers(struct buffer *out, const struct entry *entry, const struct making *making)
+{
+    json_t *properties = list_properties(entry, making->correlation_id);
+    const char *key;
+    json_t *property;
+    json_object_foreach (properties, key, property)
+        stomp_add_header(out, making->version, slice_of(key), text_of_json(property));
+
+    struct slice rest = entry->fields;
+    struct slice name;
+    struct slice value;
+    while (entry_next_header(&rest, &name, &value))
+        if (!is_taken(name, properties))
+            stomp_add_header(out, making->version, name, value);
+    json_decref(properties);
+}
+
+static void make(const struct entry *entry, struct buffer *out, const void *context)
+{
+    const struct making *making = context;
+    struct summary summary = {0};
+    buffer_add(out, (struct slice){(const char *)&summary, sizeof summary});
+
+    struct buffer key = {0};
+    stomp_destination_add_key(&key, entry->key);
+    stomp_add_escaped(out, making->version, buffer_slice(&key));
+    buffer_free(&key);
+    summary.key_len = (uint16_t)(out->len - sizeof summary);
+
+    if (entry->too_large && entry->body.data == NULL)
+        buffer_add_text(out, "\ntoo-large:true");
+    buffer_printf(out, "\ncontent-length:%zu", entry->body.len);
+    add_headers(out, entry, making);
+    buffer_add_text(out, "\n\n");
+
+    summary.is_text =
+        text_is_utf8(entry->body) &&
+        text_is_utf8((struct slice){out->data + sizeof summary, out->len - sizeof summary});
+    memcpy(out->data, &summary, sizeof summary);
+}
+
+void stomp_envelope_fill(struct stomp_envelope *envelope, struct slice id, struct slice name,
+                         struct slice destination)
+{
+    struct buffer *bytes = &envelope->bytes;
+    buffer_add_text(bytes, "MESSAGE");
+    stomp_add_header(bytes, envelope->version, SLICE("subscription"), id);
+    buffer_add_text(bytes, "\ndestination:");
+    stomp_add_escaped(bytes, envelope->version, destination);
+    envelope->opening_len = bytes->len;
+    stomp_add_escaped(bytes, envelope->version, name);
+    buffer_add_text(bytes, STOMP_ID_SEPARATOR);
+}
+
+/* Appends a header whose value stands earlier in the buffer. */
+static void repeat(struct buffer *bytes, struct slice opening, size_t from, size_t to)
+{
+    buffer_reserve(bytes, opening.len + to - from);
+    buffer_add(bytes, opening);
+    buffer_add(bytes, (struct slice){bytes->data + from, to - from});
+}
+
+static void add_identity(struct buffer *bytes, const struct stomp_envelope *envelope,
+                         const struct event *event)
+{
+    buffer_add(bytes, SLICE("\nmessage-id:"));
+    size_t id_at = bytes->len;
+    buffer_add(bytes, (struct slice){envelope->bytes.data + envelope->opening_len,
+                                     envelope->bytes.len - envelope->opening_len});
+    size_t cursor_at = bytes->len;
+    if (event->subscription != NULL)
+        subscription_add_cursor(event->subscription, bytes);
+    else
+        buffer_add_hex(bytes, event->tag);
+    size_t end = bytes->len;
+
+    buffer_add(bytes,
+               event->redelivered ? SLICE("\nredelivered:true") : SLICE("\nredelivered:false"));
+    if (envelope->shows_ack)
+        repeat(bytes, SLICE("\nack:"), id_at, end);
+    if (event->subscription != NULL)
+        repeat(bytes, SLICE("\ncursor:"), cursor_at, end);
+    if (event->snapshot)
+        buffer_add(bytes, SLICE("\nsnapshot:true"));
+}
+
+/* `owner` keeps the encoding alive; without one it is copied. */
+static bool add_frame(struct output *out, const struct stomp_envelope *envelope,
+                      const struct event *event, struct slice encoding, struct shared *owner)
+{
+    struct summary summary;
+    memcpy(&summary, encoding.data, sizeof summary);
+    struct slice key = {encoding.data + sizeof summary, summary.key_len};
+    struct slice rest = {key.data + key.len, encoding.len - sizeof summary - key.len};
+
+    size_t trimmed = envelope->trims_slash && key.len == 0;
+    buffer_add(&out->bytes, (struct slice){envelope->bytes.data, envelope->opening_len - trimmed});
+    if (envelope->shows_key)
+        buffer_add(&out->bytes, key);
+    add_identity(&out->bytes, envelope, event);
+    if (owner != NULL)
+        output_share(out, rest, owner);
+    else
+        buffer_add(&out->bytes, rest);
+    output_share(out, event->entry->body, &event->entry->shared);
+    buffer_add_byte(&out->bytes, '\0');
+    return summary.is_text;
+}
+
+bool stomp_message_add(struct output *out, const struct stomp_envelope *envelope,
+                       const struct event *event)
+{
+    static const enum entry_format formats[] = {ENTRY_STOMP_1_0, ENTRY_STOMP_1_1, ENTRY_STOMP_1_2};
+    struct making making = {.version = envelope->version};
+    struct slice encoding = entry_encoding(event->entry, formats[making.version], make, &making);
+    return add_frame(out, envelope, event, encoding, &event->entry->shared);
+}
+
+bool stomp_message_add_reply(struct output *out, const struct stomp_envelope *envelope,
+                             const struct event *event, struct slice correlation_id)
+{
+    struct buffer encoding = {0};
+    make(event->entry, &encoding, &(struct making){envelope->version, correlation_id});
+    bool is_text = add_frame(out, envelope, event, buffer_slice(&encoding), NULL);
+    buffer_free(&encoding);
+    return is_text;
+}

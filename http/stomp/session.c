@@ -1,0 +1,255 @@
+#include "http/stomp/session.h"
+
+#include <sodium.h>
+
+#include "bridge/memory.h"
+#include "http/stomp/answer.h"
+#include "http/stomp/send.h"
+#include "http/stomp/subscribe.h"
+
+static const char *const version_labels[] = {"1.0", "1.1", "1.2"};
+
+/* The client's heart-beats are not watched: a hidden tab's timers may fire once a minute, and the
+ * WebSocket's pings find the clients that have gone. */
+static void check_time(struct timer *timer)
+{
+    struct stomp_session *session = CONTAINER_OF(timer, struct stomp_session, timer);
+    struct loop *loop = session->client.loop;
+    if (session->stage == STOMP_NEW) {
+        struct refusal why;
+        refusal_set(&why, REFUSAL_TIMEOUT, "no whole CONNECT frame came within %d seconds",
+                    STOMP_CONNECT_MS / 1000);
+        stomp_refuse(session, NULL, &why, (struct stomp_about){0});
+        return;
+    }
+    if (session->filled_ms + session->beat_ms <= loop->now_ms) {
+        session->filled_ms = loop->now_ms;
+        session->beat_owed = true;
+        session->client.kind->wake(&session->client);
+    }
+    timer_set(loop, timer, session->filled_ms + session->beat_ms);
+}
+
+void stomp_session_open(struct stomp_session *session, const struct stomp_host *host)
+{
+    struct loop *loop = session->client.loop;
+    session->host = host;
+    list_init(&session->sending);
+    list_init(&session->answered);
+    session->timer.fire = check_time;
+    timer_set(loop, &session->timer, loop->now_ms + STOMP_CONNECT_MS);
+}
+
+static bool choose_version(struct slice offered, enum stomp_version *version, struct refusal *why)
+{
+    if (offered.data == NULL)
+        offered = SLICE("1.0");
+    for (size_t i = COUNT_OF(version_labels); i-- > 0;) {
+        if (slice_lists(offered, version_labels[i])) {
+            *version = (enum stomp_version)i;
+            return true;
+        }
+    }
+    return refuse(why, REFUSAL_BAD_REQUEST, "accept-version must offer 1.0, 1.1 or 1.2");
+}
+
+static bool read_period(struct slice text, uint32_t *period_ms)
+{
+    uint64_t number;
+    if (!slice_to_number(slice_trim(text), 10, &number))
+        return false;
+    number = number > INT32_MAX ? INT32_MAX : number;
+    *period_ms = number > 0 && number < STOMP_BEAT_MIN_MS ? STOMP_BEAT_MIN_MS : (uint32_t)number;
+    return true;
+}
+
+static bool read_beats(struct stomp_session *session, struct slice text, struct refusal *why)
+{
+    struct slice can_send;
+    return !slice_split(&text, ',', &can_send) ||
+           (read_period(can_send, &session->client_beat_ms) &&
+            read_period(text, &session->beat_ms)) ||
+           refuse(why, REFUSAL_BAD_REQUEST,
+                  "heart-beat must be two numbers of milliseconds, as in 10000,10000");
+}
+
+static void send_connected(struct stomp_session *session)
+{
+    struct loop *loop = session->client.loop;
+    uint64_t id;
+    randombytes_buf(&id, sizeof id);
+    struct buffer frame = {0};
+    buffer_printf(
+        &frame, "CONNECTED\nversion:%s\nsession:%jx\nserver:harecast\nheart-beat:%u,%u\n\n",
+        version_labels[session->version], (uintmax_t)id, session->beat_ms, session->client_beat_ms);
+    buffer_add_byte(&frame, '\0');
+    session->host->send(session, buffer_slice(&frame));
+    buffer_free(&frame);
+    session->stage = STOMP_CONNECTED;
+    session->filled_ms = loop->now_ms;
+    if (session->beat_ms > 0)
+        timer_set(loop, &session->timer, loop->now_ms + session->beat_ms);
+}
+
+static bool start(struct stomp_session *session, const struct stomp_frame *frame,
+                  struct refusal *why)
+{
+    enum stomp_version version;
+    if (!slice_is(frame->command, "CONNECT") && !slice_is(frame->command, "STOMP"))
+        return refuse(why, REFUSAL_BAD_REQUEST, "the first frame must be CONNECT");
+    if (!choose_version(stomp_frame_header(frame, "accept-version"), &version, why) ||
+        !read_beats(session, stomp_frame_header(frame, "heart-beat"), why))
+        return false;
+    session->version = version;
+    if (version == STOMP_1_0)
+        session->beat_ms = session->client_beat_ms = 0;
+    timer_set(session->client.loop, &session->timer, NEVER);
+
+    struct slice passcode = stomp_frame_header(frame, "passcode");
+    if (passcode.len == 0) {
+        send_connected(session);
+        return true;
+    }
+    session->stage = STOMP_AUTHENTICATING;
+    client_renew(&session->client, passcode);
+    if (session->stage == STOMP_AUTHENTICATING)
+        session->host->pause(session, true);
+    return true;
+}
+
+static bool disconnect(struct stomp_session *session, const struct stomp_frame *frame,
+                       struct refusal *why)
+{
+    (void)why;
+    stomp_subscriptions_close(session);
+    session->farewell = stomp_keep(stomp_frame_header(frame, "receipt"));
+    session->stage = STOMP_DISCONNECTING;
+    session->client.kind->wake(&session->client);
+    return true;
+}
+
+static bool check_names(const struct stomp_frame *frame, struct refusal *why)
+{
+    const char *names[] = {"receipt", slice_is(frame->command, "SUBSCRIBE") ? "id" : "reply-to"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (stomp_frame_header(frame, names[i]).len > STOMP_NAME_MAX)
+            return refuse(why, REFUSAL_TOO_LARGE, "%s may have at most %d bytes", names[i],
+                          STOMP_NAME_MAX);
+    return true;
+}
+
+static bool perform(struct stomp_session *session, const struct stomp_frame *frame,
+                    struct refusal *why)
+{
+    static const struct {
+        const char *command;
+        bool (*perform)(struct stomp_session *, const struct stomp_frame *, struct refusal *);
+    } commands[] = {
+        {"SEND", stomp_send},
+        {"ACK", stomp_settle},
+        {"NACK", stomp_settle},
+        {"SUBSCRIBE", stomp_subscribe},
+        {"UNSUBSCRIBE", stomp_unsubscribe},
+        {"DISCONNECT", disconnect},
+    };
+    struct slice command = frame->command;
+    if (session->stage == STOMP_NEW)
+        return start(session, frame, why);
+    if (slice_is(command, "BEGIN") || slice_is(command, "COMMIT") || slice_is(command, "ABORT") ||
+        stomp_frame_header(frame, "transaction").data != NULL)
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "transactions are not offered; give each SEND a receipt instead");
+    if (slice_is(command, "CONNECT") || slice_is(command, "STOMP"))
+        return refuse(why, REFUSAL_BAD_REQUEST, "this session is already connected");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (slice_is(command, commands[i].command))
+            return check_names(frame, why) && commands[i].perform(session, frame, why);
+    return refuse(why, REFUSAL_BAD_REQUEST, "unknown command \"%.*s\"", SLICE_ARGS(command));
+}
+
+static void read_frames(struct stomp_session *session)
+{
+    struct stomp_frame frame;
+    struct refusal why;
+    session->is_reading = true;
+    while (session->stage == STOMP_NEW || session->stage == STOMP_CONNECTED) {
+        /* The version is 1.0 until CONNECT, whose headers have no escapes either. */
+        enum stomp_parse result =
+            stomp_parser_next(&session->parser, session->version,
+                              loop_settings(session->client.loop)->max_publish, &frame, &why);
+        if (result == STOMP_PARSE_INCOMPLETE)
+            break;
+        if (result == STOMP_PARSE_FRAME && perform(session, &frame, &why))
+            continue;
+        struct stomp_about about = {.receipt = stomp_frame_header(&frame, "receipt")};
+        if (slice_is(frame.command, "SUBSCRIBE"))
+            about.subscription = stomp_frame_header(&frame, "id");
+        stomp_refuse(session, NULL, &why, about);
+    }
+    session->is_reading = false;
+}
+
+/* A passcode that is no token, such as a left-over "guest", is no reason to refuse the session:
+ * it may want nothing but public feeds. */
+void stomp_session_renewed(struct client *client, const struct refusal *why)
+{
+    struct stomp_session *session = CONTAINER_OF(client, struct stomp_session, client);
+    if (why != NULL) {
+        session->bad_passcode = memory_zeroed(sizeof *why);
+        refusal_set(session->bad_passcode, why->code,
+                    "the passcode must be a token, not a broker's password (%s)", why->message);
+        if (why->code != REFUSAL_UNAUTHORIZED)
+            *session->bad_passcode = *why;
+    }
+    send_connected(session);
+    if (!session->is_reading) {
+        session->host->pause(session, false);
+        read_frames(session);
+    }
+}
+
+void stomp_session_input(struct stomp_session *session, struct slice bytes)
+{
+    if (session->stage == STOMP_DISCONNECTING || session->stage == STOMP_ENDED)
+        return;
+    stomp_parser_add(&session->parser, bytes);
+    read_frames(session);
+}
+
+bool stomp_session_fill(struct stomp_session *session, struct output *out, size_t limit)
+{
+    struct output_mark mark = output_mark(out);
+    bool has_more = session->stage != STOMP_ENDED && stomp_sends_fill(session, out, limit);
+    if (session->stage == STOMP_CONNECTED)
+        has_more = stomp_subscriptions_fill(session, out, limit) || has_more;
+
+    /* Nobody is left to hear the replies to requests, so those are not waited for. */
+    if (session->stage == STOMP_DISCONNECTING && session->send_count == session->request_count) {
+        if (session->farewell != NULL)
+            stomp_add_receipt(session, out,
+                              (struct stomp_about){.receipt = slice_of(session->farewell)});
+        stomp_end(session, CLOSE_DONE);
+    }
+    if (session->stage == STOMP_ENDED)
+        return false;
+
+    if (session->beat_owed && output_size(out) == mark.size) {
+        buffer_add_byte(&out->bytes, '\n');
+        session->host->wrap(out, mark, true);
+    }
+    session->beat_owed = false;
+    if (output_size(out) > mark.size)
+        session->filled_ms = session->client.loop->now_ms;
+    return has_more;
+}
+
+void stomp_session_close(struct stomp_session *session, enum close_reason reason)
+{
+    stomp_subscriptions_close(session);
+    stomp_sends_close(session);
+    timer_set(session->client.loop, &session->timer, NEVER);
+    client_close(&session->client, reason);
+    buffer_free(&session->parser.bytes);
+    free(session->bad_passcode);
+    free(session->farewell);
+}

@@ -8,9 +8,7 @@
 #include "http/server.h"
 
 #pragma weak bayeux_handle
-#pragma weak stomp_handle
 #pragma weak admin_handle
-#pragma weak ws_handle
 
 static const struct route routes[] = {
     {"/poll", METHOD_GET | METHOD_POST, ROUTE_TOPICS | ROUTE_JSONP, poll_handle},

@@ -1,0 +1,222 @@
+/* A station for each broker in the settings: its consumer and its two publishers. */
+#include "amqp/brokers.h"
+
+#include "amqp/consumer.h"
+#include "amqp/publisher.h"
+#include "bridge/journal.h"
+
+struct station {
+    struct list link;
+    char *name;
+    struct consumer consumer;
+    struct publisher clients, markers;
+};
+
+struct brokers {
+    struct uplink uplink;
+    struct hub *hub;
+    void (*changed)(void *context);
+    void *context;
+    pthread_rwlock_t lock; /* only the main thread changes `stations` */
+    struct list stations;
+};
+
+static struct station *station_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct station, link);
+}
+
+static struct station *find_station(struct brokers *brokers, const char *name)
+{
+    LIST_EACH (link, &brokers->stations)
+        if (strcmp(station_at(link)->name, name) == 0)
+            return station_at(link);
+    return NULL;
+}
+
+static struct station *add_station(struct brokers *brokers, struct settings *settings,
+                                   const struct broker_settings *broker)
+{
+    struct station *station = memory_zeroed(sizeof *station);
+    station->name = memory_copy(broker->name, strlen(broker->name));
+    publisher_start(&station->clients, PUBLISHER_FOR_CLIENTS, settings, broker);
+    publisher_start(&station->markers, PUBLISHER_FOR_MARKERS, settings, broker);
+    consumer_start(&station->consumer, settings, broker, &station->markers, brokers->changed,
+                   brokers->context);
+    list_init(&station->link);
+    pthread_rwlock_wrlock(&brokers->lock);
+    list_append(&brokers->stations, &station->link);
+    pthread_rwlock_unlock(&brokers->lock);
+    return station;
+}
+
+static bool is_listed(const struct settings *settings, const char *name)
+{
+    for (size_t i = 0; settings != NULL && i < settings->broker_count; i++)
+        if (strcmp(settings->brokers[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* The lock is held until the threads have ended, so that no worker hears `left` before its last
+ * delivery. `settings` may be NULL. */
+static void remove_unlisted(struct brokers *brokers, const struct settings *settings)
+{
+    struct list leaving;
+    list_init(&leaving);
+    pthread_rwlock_wrlock(&brokers->lock);
+    LIST_EACH (link, &brokers->stations) {
+        if (is_listed(settings, station_at(link)->name))
+            continue;
+        list_append(&leaving, link);
+        link_stop(&station_at(link)->consumer.group.link);
+        link_stop(&station_at(link)->clients.link);
+    }
+    LIST_EACH (link, &leaving) {
+        link_join(&station_at(link)->consumer.group.link);
+        link_stop(&station_at(link)->markers.link);
+    }
+    pthread_rwlock_unlock(&brokers->lock);
+    LIST_EACH (link, &leaving) {
+        struct station *station = station_at(link);
+        link_join(&station->clients.link);
+        link_join(&station->markers.link);
+        free(station->name);
+        free(station);
+    }
+}
+
+static bool has_queue(const struct hub *hub, const struct feed_settings *old, const char *queue)
+{
+    for (size_t i = 0; i < hub->feed_count; i++) {
+        const struct feed_settings *feed = hub->feeds[i].settings;
+        struct layout layout;
+        layout_make(&layout, feed);
+        if (strcmp(layout.queue, queue) == 0 && strcmp(feed->broker->name, old->broker->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* We never delete one ourselves: other nodes may still use it. */
+static void report_queues_left(const struct hub *old, const struct hub *hub)
+{
+    for (size_t i = 0; i < old->feed_count; i++) {
+        const struct feed_settings *feed = old->feeds[i].settings;
+        const struct hub_feed *kept = hub_find(hub, slice_of(feed->name));
+        struct layout layout;
+        layout_make(&layout, feed);
+        if ((kept != NULL && kept->feed == old->feeds[i].feed) || !layout.is_ours ||
+            feed->mode == FEED_QUEUE || has_queue(hub, feed, layout.queue))
+            continue;
+        char *vhost = dial_vhost(feed->broker->urls.items[0]);
+        journal(JOURNAL_WARNING,
+                "feed %s has left a queue on broker %s that still takes messages; once no node "
+                "uses it, run: rabbitmqctl delete_queue --vhost '%s' '%s'",
+                feed->name, feed->broker->name, vhost, layout.queue);
+        free(vhost);
+    }
+}
+
+void brokers_apply(struct brokers *brokers, struct hub *hub)
+{
+    struct settings *settings = hub->settings;
+    remove_unlisted(brokers, settings);
+    for (size_t i = 0; i < settings->broker_count; i++) {
+        const struct broker_settings *broker = &settings->brokers[i];
+        struct station *station = find_station(brokers, broker->name);
+        if (station == NULL)
+            station = add_station(brokers, settings, broker);
+        link_configure(&station->clients.link, settings, broker);
+        link_configure(&station->markers.link, settings, broker);
+        link_configure(&station->consumer.group.link, settings, broker);
+        consumer_apply(&station->consumer, hub, broker);
+    }
+    shared_retain(&hub->shared);
+    if (brokers->hub != NULL) {
+        report_queues_left(brokers->hub, hub);
+        shared_release(&brokers->hub->shared);
+    }
+    brokers->hub = hub;
+}
+
+static void publish(struct uplink *uplink, struct publication *publication)
+{
+    struct brokers *brokers = CONTAINER_OF(uplink, struct brokers, uplink);
+    const struct feed_settings *feed = publication->feed;
+    struct refusal why;
+    if (feed->publish_exchange == NULL || strlen(feed->publish_exchange) > SHORT_STRING_MAX) {
+        refusal_set(&why, REFUSAL_UNROUTABLE, "feed %s has no publish_exchange", feed->name);
+        publication->done(publication, &why, NULL);
+        return;
+    }
+    pthread_rwlock_rdlock(&brokers->lock);
+    struct station *station = find_station(brokers, feed->broker->name);
+    if (station != NULL)
+        publisher_send(&station->clients, publication, feed->publish_exchange, NULL);
+    pthread_rwlock_unlock(&brokers->lock);
+    if (station == NULL) {
+        refusal_set(&why, REFUSAL_UNAVAILABLE, "the bridge has left this broker; try again");
+        publication->done(publication, &why, NULL);
+    }
+}
+
+static void post_worker(struct uplink *uplink, struct worker *worker, enum worker_act act,
+                        uint64_t tag)
+{
+    struct brokers *brokers = CONTAINER_OF(uplink, struct brokers, uplink);
+    pthread_rwlock_rdlock(&brokers->lock);
+    struct station *station = find_station(brokers, worker->feed->settings->broker->name);
+    consumer_post_worker(station ? &station->consumer : NULL, worker, act, tag);
+    pthread_rwlock_unlock(&brokers->lock);
+}
+
+static void join(struct uplink *uplink, struct worker *worker)
+{
+    post_worker(uplink, worker, WORKER_JOIN, 0);
+}
+
+static void settle(struct uplink *uplink, struct worker *worker, uint64_t tag, bool done)
+{
+    post_worker(uplink, worker, done ? WORKER_ACK : WORKER_GIVE_BACK, tag);
+}
+
+static void leave(struct uplink *uplink, struct worker *worker)
+{
+    post_worker(uplink, worker, WORKER_LEAVE, 0);
+}
+
+struct brokers *brokers_start(struct hub *hub, void (*changed)(void *context), void *context)
+{
+    struct brokers *brokers = memory_zeroed(sizeof *brokers);
+    brokers->uplink = (struct uplink){publish, join, settle, leave};
+    brokers->changed = changed;
+    brokers->context = context;
+    pthread_rwlock_init(&brokers->lock, NULL);
+    list_init(&brokers->stations);
+    brokers_apply(brokers, hub);
+    return brokers;
+}
+
+struct uplink *brokers_uplink(struct brokers *brokers)
+{
+    return &brokers->uplink;
+}
+
+void brokers_stop(struct brokers *brokers)
+{
+    remove_unlisted(brokers, NULL);
+}
+
+void brokers_free(struct brokers *brokers)
+{
+    brokers_stop(brokers);
+    shared_release(&brokers->hub->shared);
+    pthread_rwlock_destroy(&brokers->lock);
+    free(brokers);
+}
+
+const char *brokers_check_url(const char *url)
+{
+    return dial_check_url(url);
+}

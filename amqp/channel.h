@@ -1,0 +1,46 @@
+/* Channels. Nothing waits for a reply: RabbitMQ takes a channel's methods in order, so an owner
+ * sends a series, and hears either the last one's reply or that the channel was closed.
+ * Thread: the link's. */
+#pragma once
+
+#include "amqp/assembly.h"
+#include "amqp/link.h"
+
+struct channel_handler {
+    /* Either may be NULL. */
+    void (*method)(void *owner, const amqp_method_t *method);
+    void (*message)(void *owner, const struct delivery *delivery);
+
+    /* The broker has closed it. The owner must still call channel_close. */
+    void (*refused)(void *owner, unsigned code, const char *text);
+};
+
+struct channel;
+
+/* NULL when the connection has no channel left. Bodies past the limit are skipped. */
+struct channel *channel_open(struct link *link, const struct channel_handler *handler, void *owner,
+                             size_t body_limit);
+
+/* Clears the pointer, which may be NULL. The handler is not called again. */
+void channel_close(struct channel **channel);
+
+amqp_channel_t channel_number(const struct channel *channel);
+void channel_send(struct channel *channel, amqp_method_number_t id, void *method);
+
+/* Starts a consumer. A prefetch of 0 means no acknowledgements. `offset` is for streams, or NULL.
+ */
+struct consumption {
+    const char *queue, *tag;
+    unsigned prefetch;
+    bool exclusive;
+    const amqp_field_value_t *offset;
+};
+void channel_consume(struct channel *channel, const struct consumption *consumption);
+
+/* For a consumer that keeps nothing back: acknowledges every `batch` deliveries at once. */
+void channel_ack_in_batches(struct channel *channel, uint64_t tag, unsigned batch);
+void channel_flush_acks(struct channel *channel);
+
+/* For the link. False while the channel still needs the library's buffers. */
+bool channels_take(struct link *link, const amqp_frame_t *frame);
+void channels_free(struct link *link);

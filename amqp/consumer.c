@@ -1,0 +1,165 @@
+#include "amqp/consumer.h"
+
+#include "amqp/queue.h"
+#include "amqp/stream.h"
+#include "amqp/work.h"
+
+enum {
+    SWEEP_MS = 1000, /* every feed gets a tick and a commit this often */
+    BACKOFF_MAX_MS = 2000,
+};
+
+static struct source *source_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct source, member);
+}
+
+static void commit_touched(struct consumer *consumer)
+{
+    LIST_EACH (link, &consumer->group.touched)
+        source_commit(CONTAINER_OF(link, struct source, touched));
+}
+
+static int64_t turn(void *owner)
+{
+    struct consumer *consumer = owner;
+    struct source_group *group = &consumer->group;
+    int64_t now_ms = group->link.now_ms;
+    commit_touched(consumer);
+    group->link.is_wanted = !list_is_empty(&consumer->sources);
+
+    bool is_sweep = now_ms >= consumer->sweep_at_ms;
+    bool has_opened = group->link.opened_ms == now_ms;
+    if (is_sweep)
+        consumer->sweep_at_ms = now_ms + SWEEP_MS;
+    if (atomic_exchange(&group->is_wanted, false) || is_sweep || has_opened ||
+        now_ms >= group->due_ms) {
+        group->due_ms = consumer->sweep_at_ms;
+        LIST_EACH (link, &consumer->sources) {
+            source_tick_at(source_at(link), source_tick(source_at(link)));
+            if (is_sweep)
+                source_touch(source_at(link));
+        }
+        commit_touched(consumer);
+    }
+    return group->due_ms;
+}
+
+static void lost(void *owner, const char *why, bool was_open)
+{
+    (void)was_open;
+    struct consumer *consumer = owner;
+    LIST_EACH (link, &consumer->sources)
+        source_lose(source_at(link), why);
+}
+
+static void finish(void *owner)
+{
+    struct consumer *consumer = owner;
+    LIST_EACH (link, &consumer->sources)
+        source_free(source_at(link));
+}
+
+void consumer_start(struct consumer *consumer, struct settings *settings,
+                    const struct broker_settings *broker, struct publisher *markers,
+                    void (*changed)(void *context), void *context)
+{
+    static const struct link_role role = {"consuming", BACKOFF_MAX_MS, lost, turn, finish};
+    *consumer =
+        (struct consumer){.group = {.markers = markers, .changed = changed, .context = context}};
+    list_init(&consumer->sources);
+    list_init(&consumer->group.touched);
+    link_start(&consumer->group.link, &role, consumer, settings, broker);
+}
+
+static struct source *find_source(struct consumer *consumer, const struct feed *feed)
+{
+    LIST_EACH (link, &consumer->sources)
+        if (source_at(link)->feed == feed)
+            return source_at(link);
+    return NULL;
+}
+
+static void add_source(struct consumer *consumer, struct feed *feed)
+{
+    static struct source *(*const makers[])(struct source_group *, struct feed *) = {
+        [FEED_STREAM] = stream_new, [FEED_QUEUE] = queue_new, [FEED_WORK] = work_new};
+    struct source *source = makers[feed->settings->mode](&consumer->group, feed);
+    list_append(&consumer->sources, &source->member);
+    source_tick_at(source, 0);
+}
+
+struct assignment {
+    struct link_task task;
+    struct consumer *consumer;
+    struct hub *hub;
+    const struct broker_settings *broker;
+};
+
+static void assign(struct link_task *task)
+{
+    struct assignment *assignment = CONTAINER_OF(task, struct assignment, task);
+    struct consumer *consumer = assignment->consumer;
+    const struct hub *hub = assignment->hub;
+    LIST_EACH (link, &consumer->sources) {
+        struct source *source = source_at(link);
+        const struct hub_feed *kept = hub_find(hub, slice_of(source->settings->name));
+        if (kept == NULL || kept->feed != source->feed ||
+            kept->settings->broker != assignment->broker)
+            source_free(source);
+    }
+    for (size_t i = 0; i < hub->feed_count; i++)
+        if (hub->feeds[i].settings->broker == assignment->broker &&
+            find_source(consumer, hub->feeds[i].feed) == NULL)
+            add_source(consumer, hub->feeds[i].feed);
+    shared_release(&assignment->hub->shared);
+    free(assignment);
+}
+
+void consumer_apply(struct consumer *consumer, struct hub *hub,
+                    const struct broker_settings *broker)
+{
+    struct assignment *assignment = memory_zeroed(sizeof *assignment);
+    *assignment = (struct assignment){{.run = assign}, consumer, hub, broker};
+    shared_retain(&hub->shared);
+    link_post(&consumer->group.link, &assignment->task);
+}
+
+struct errand {
+    struct link_task task;
+    struct consumer *consumer;
+    struct worker *worker;
+    enum worker_act act;
+    uint64_t tag;
+};
+
+static void run_errand(struct link_task *task)
+{
+    struct errand *errand = CONTAINER_OF(task, struct errand, task);
+    struct worker *worker = errand->worker;
+    struct source *source = errand->consumer ? find_source(errand->consumer, worker->feed) : NULL;
+    if (errand->act == WORKER_LEAVE) {
+        if (source != NULL)
+            work_leave(source, worker);
+        worker->left(worker);
+    } else if (errand->act == WORKER_JOIN) {
+        if (source != NULL)
+            work_join(source, worker);
+        else
+            worker->status(worker, false);
+    } else if (source != NULL) {
+        work_settle(source, worker, errand->tag, errand->act == WORKER_ACK);
+    }
+    free(errand);
+}
+
+void consumer_post_worker(struct consumer *consumer, struct worker *worker, enum worker_act act,
+                          uint64_t tag)
+{
+    struct errand *errand = memory_zeroed(sizeof *errand);
+    *errand = (struct errand){{.run = run_errand}, consumer, worker, act, tag};
+    if (consumer != NULL)
+        link_post(&consumer->group.link, &errand->task);
+    else
+        run_errand(&errand->task);
+}

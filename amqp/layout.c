@@ -1,0 +1,50 @@
+#include "amqp/layout.h"
+
+#include <stdio.h>
+
+#include "amqp/chance.h"
+#include "bridge/buffer.h"
+
+/* Below these, a single burst or a short pause would outrun the markers. */
+enum {
+    STREAM_BYTES_MIN = 1 << 20,
+    STREAM_AGE_MIN_MS = 60000,
+};
+
+void layout_make(struct layout *layout, const struct feed_settings *feed)
+{
+    static const char *const modes[] = {
+        [FEED_STREAM] = "stream", [FEED_QUEUE] = "queue", [FEED_WORK] = "work"};
+    struct buffer queue = {0};
+    *layout = (struct layout){.is_ours = feed->queue == NULL};
+    if (layout->is_ours) {
+        buffer_printf(&queue, "harecast.%s.%s", feed->name, modes[feed->mode]);
+        if (feed->exchange != NULL)
+            buffer_printf(&queue, ".%s", feed->exchange);
+        if (feed->mode == FEED_QUEUE)
+            buffer_printf(&queue, ".%012jx", (uintmax_t)chance_epoch());
+        (void)snprintf(layout->exchange, sizeof layout->exchange, "%s%s",
+                       feed->exchange ? "" : "harecast.",
+                       feed->exchange ? feed->exchange : feed->name);
+    } else {
+        buffer_add_text(&queue, feed->queue);
+    }
+    layout->fits = queue.len <= SHORT_STRING_MAX;
+    (void)snprintf(layout->queue, sizeof layout->queue, "%s", buffer_text(&queue));
+    buffer_free(&queue);
+}
+
+/* Last values have no age limit, so that they outlast any pause of the nodes that carry them. */
+struct stream_limits layout_stream_limits(const struct feed_settings *feed)
+{
+    struct stream_limits limits = {.bytes = feed->history_size};
+    if (feed->last_value)
+        limits.bytes += 2 * (uint64_t)feed->last_value_size;
+    else if (feed->history_time_ms < STREAM_AGE_MIN_MS)
+        limits.age_ms = STREAM_AGE_MIN_MS;
+    else
+        limits.age_ms = (uint64_t)feed->history_time_ms;
+    if (limits.bytes < STREAM_BYTES_MIN)
+        limits.bytes = STREAM_BYTES_MIN;
+    return limits;
+}

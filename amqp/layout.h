@@ -1,0 +1,26 @@
+/* What a feed has in the broker: its names, and the limits of its stream. No I/O. */
+#pragma once
+
+#include "amqp/rabbit.h"
+#include "bridge/settings.h"
+
+struct layout {
+    bool is_ours; /* we declare and bind the queue; false for a feed with `queue` */
+    bool fits;    /* the names are short enough for AMQP */
+    char queue[SHORT_STRING_MAX + 1];    /* on our own stream, also the exchange for its markers */
+    char exchange[SHORT_STRING_MAX + 1]; /* what the queue is bound to */
+};
+
+struct stream_limits {
+    uint64_t bytes;
+    uint64_t age_ms; /* 0 for none */
+};
+
+enum {
+    STREAM_SEGMENTS = 16 /* retention drops a whole segment at a time */
+};
+
+/* In queue mode, every call gives a new random name. */
+void layout_make(struct layout *layout, const struct feed_settings *feed);
+
+struct stream_limits layout_stream_limits(const struct feed_settings *feed);

@@ -1,0 +1,111 @@
+#include "amqp/search.h"
+
+#include "amqp/chance.h"
+#include "bridge/clock.h"
+
+enum {
+    /* Anybody can cause a search with a made-up cursor, and must not fill the stream by it. */
+    SEARCH_GAP_MS = 200,
+    MARKER_GAP_MS = 5000,
+
+    RETRY_MS = 200,
+    REWRITE_MS = 3000,         /* for a marker that was confirmed, and still has not come */
+    MARKER_PATIENCE_MS = 2000, /* before guessing */
+    QUIET_MS = 250,
+    WARY_QUIET_MS = 2000,
+    BUSY_MS = 1000, /* a stream that is never quiet has left its last chunk behind by then */
+};
+
+static void write_marker(struct search *search)
+{
+    search->written_ms = search->source->link->now_ms;
+    search->failures = scribe_failures(search->scribe);
+    scribe_write(search->scribe, &search->marker);
+}
+
+void search_write(struct search *search, struct marker marker)
+{
+    search->marker = marker;
+    search->marker.id = chance_number();
+    search->has_marker = true;
+    write_marker(search);
+}
+
+static void begin(struct search *search, bool with_marker)
+{
+    search->is_running = true;
+    search->has_marker = false;
+    search->ticket = feed_end_sought(search->source->feed);
+    search->began_ms = search->source->link->now_ms;
+    search->passed_ms = NEVER;
+    if (with_marker && search->scribe != NULL)
+        search_write(search, (struct marker){.kind = MARKER_PROBE});
+    source_tick_at(search->source, 0);
+}
+
+bool search_start(struct search *search, bool wants_young)
+{
+    search->position = 0;
+    search->heard_ms = NEVER;
+    begin(search, true);
+    return survey_start(&search->survey, search->source, wants_young);
+}
+
+int64_t search_start_if_wanted(struct search *search)
+{
+    int64_t now_ms = search->source->link->now_ms;
+    if (search->is_running || !search->source->feed->end_wanted)
+        return NEVER;
+    if (now_ms < search->began_ms + SEARCH_GAP_MS)
+        return search->began_ms + SEARCH_GAP_MS;
+    begin(search, now_ms >= search->written_ms + MARKER_GAP_MS);
+    return now_ms;
+}
+
+static void write_again_if_lost(struct search *search)
+{
+    int64_t now_ms = search->source->link->now_ms;
+    bool has_failed = scribe_failures(search->scribe) != search->failures;
+    bool is_quiet = search->heard_ms < now_ms - REWRITE_MS;
+    if (scribe_pending(search->scribe) == 0 &&
+        now_ms - search->written_ms >= (has_failed ? RETRY_MS : REWRITE_MS) &&
+        (has_failed || is_quiet))
+        write_marker(search);
+}
+
+bool search_tick(struct search *search, bool is_wary)
+{
+    const struct survey *survey = &search->survey;
+    int64_t now_ms = search->source->link->now_ms;
+    if (search->has_marker) {
+        bool is_in_stream = scribe_pending(search->scribe) == 0 &&
+                            scribe_failures(search->scribe) == search->failures;
+        write_again_if_lost(search);
+        if (now_ms - search->began_ms < (is_in_stream ? 5 : 1) * MARKER_PATIENCE_MS)
+            return false;
+    }
+    if (survey->channel == NULL && !survey_start(&search->survey, search->source, false))
+        return false;
+    if (!survey_is_settled(survey) || search->heard_ms == NEVER ||
+        (survey->has_last && search->position <= survey->last))
+        return false;
+    if (search->passed_ms == NEVER)
+        search->passed_ms = now_ms;
+    if (is_wary)
+        return search->heard_ms <= now_ms - WARY_QUIET_MS;
+    return search->heard_ms <= now_ms - QUIET_MS || search->passed_ms <= now_ms - BUSY_MS;
+}
+
+void search_stop(struct search *search)
+{
+    search->is_running = false;
+    survey_stop(&search->survey);
+}
+
+void search_finish(struct search *search)
+{
+    search_stop(search);
+    feed_end_found(search->source->feed, search->ticket);
+    source_touch(search->source);
+    source_tick_at(search->source, 0);
+}

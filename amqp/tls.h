@@ -1,0 +1,13 @@
+/* The TLS of amqps: whom to trust, the check of the broker's name, and our own certificate. */
+#pragma once
+
+#include "amqp/rabbit.h"
+#include "bridge/settings.h"
+
+/* The connection owns the socket. NULL, with the cause in `trouble`, when a file is unusable. */
+amqp_socket_t *tls_socket_new(amqp_connection_state_t connection,
+                              const struct broker_settings *broker, const char *host, char *trouble,
+                              size_t room);
+
+/* After a failure on the thread that made the socket: false unless TLS knows the cause. */
+bool tls_explain(char *trouble, size_t room);

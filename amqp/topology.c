@@ -1,0 +1,105 @@
+#include "amqp/topology.h"
+
+#include <stdio.h>
+
+static void declare_queue(struct topology *topology)
+{
+    struct stream_limits limits = layout_stream_limits(topology->feed);
+    char age[32];
+    (void)snprintf(age, sizeof age, "%jus", (uintmax_t)(limits.age_ms + 999) / 1000);
+    amqp_table_entry_t arguments[] = {
+        {amqp_cstring_bytes("x-queue-type"), rabbit_text(SLICE("stream"))},
+        {amqp_cstring_bytes("x-max-length-bytes"), rabbit_number((int64_t)limits.bytes)},
+        {amqp_cstring_bytes("x-stream-max-segment-size-bytes"),
+         rabbit_number((int64_t)(limits.bytes < UINT32_MAX ? limits.bytes : UINT32_MAX) /
+                       STREAM_SEGMENTS)},
+        {amqp_cstring_bytes("x-max-age"), rabbit_text(slice_of(age))},
+    };
+    int count = 0;
+    if (topology->is_creating && topology->feed->mode == FEED_STREAM)
+        count = (int)COUNT_OF(arguments) - (limits.age_ms == 0);
+
+    /* Passively first: a queue that exists is taken with whatever arguments it has. */
+    channel_send(topology->channel, AMQP_QUEUE_DECLARE_METHOD,
+                 &(amqp_queue_declare_t){.queue = amqp_cstring_bytes(topology->layout->queue),
+                                         .passive = !topology->is_creating,
+                                         .durable = true,
+                                         .arguments = {count, arguments}});
+}
+
+static void declare_exchange(struct topology *topology, const char *name, const char *type,
+                             bool auto_delete)
+{
+    channel_send(topology->channel, AMQP_EXCHANGE_DECLARE_METHOD,
+                 &(amqp_exchange_declare_t){.exchange = amqp_cstring_bytes(name),
+                                            .type = amqp_cstring_bytes(type),
+                                            .durable = true,
+                                            .auto_delete = auto_delete});
+}
+
+static void bind_queue(struct topology *topology, const char *exchange, const char *key)
+{
+    channel_send(topology->channel, AMQP_QUEUE_BIND_METHOD,
+                 &(amqp_queue_bind_t){.queue = amqp_cstring_bytes(topology->layout->queue),
+                                      .exchange = amqp_cstring_bytes(exchange),
+                                      .routing_key = amqp_cstring_bytes(key)});
+}
+
+static void bind_all(struct topology *topology)
+{
+    const struct feed_settings *feed = topology->feed;
+    const struct layout *layout = topology->layout;
+    if (feed->mode == FEED_STREAM) {
+        declare_exchange(topology, layout->queue, "fanout", true);
+        bind_queue(topology, layout->queue, "");
+    }
+    if (feed->exchange == NULL)
+        declare_exchange(topology, layout->exchange, "topic", false);
+    for (size_t i = 0; i < feed->bind.count; i++)
+        bind_queue(topology, layout->exchange, feed->bind.items[i]);
+    if (feed->bind.count == 0)
+        bind_queue(topology, layout->exchange, "#");
+}
+
+static void take_method(void *owner, const amqp_method_t *method)
+{
+    struct topology *topology = owner;
+    if (method->id == AMQP_QUEUE_DECLARE_OK_METHOD) {
+        topology->has_queue = true;
+        if (topology->layout->is_ours)
+            bind_all(topology);
+        /* This changes nothing; its reply says that all before it went well. */
+        channel_send(topology->channel, AMQP_BASIC_QOS_METHOD, &(amqp_basic_qos_t){0});
+    } else if (method->id == AMQP_BASIC_QOS_OK_METHOD) {
+        channel_close(&topology->channel);
+        topology->done(topology, 0, "");
+    }
+}
+
+static bool begin(struct topology *topology, bool is_creating);
+
+static void take_refusal(void *owner, unsigned code, const char *text)
+{
+    struct topology *topology = owner;
+    bool may_create = code == AMQP_NOT_FOUND && !topology->has_queue && !topology->is_creating &&
+                      topology->layout->is_ours && topology->feed->mode != FEED_QUEUE;
+    channel_close(&topology->channel);
+    if (!may_create || !begin(topology, true))
+        topology->done(topology, code, text);
+}
+
+static bool begin(struct topology *topology, bool is_creating)
+{
+    static const struct channel_handler handler = {take_method, NULL, take_refusal};
+    topology->has_queue = false;
+    topology->is_creating = is_creating;
+    topology->channel = channel_open(topology->link, &handler, topology, 0);
+    if (topology->channel != NULL)
+        declare_queue(topology);
+    return topology->channel != NULL;
+}
+
+bool topology_start(struct topology *topology)
+{
+    return begin(topology, false);
+}

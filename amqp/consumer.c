@@ -1,8 +1,8 @@
 #include "amqp/consumer.h"
 
+#include "amqp/crew.h"
 #include "amqp/queue.h"
 #include "amqp/stream.h"
-#include "amqp/work.h"
 
 enum {
     SWEEP_MS = 1000, /* every feed gets a tick and a commit this often */
@@ -83,7 +83,7 @@ static struct source *find_source(struct consumer *consumer, const struct feed *
 static void add_source(struct consumer *consumer, struct feed *feed)
 {
     static struct source *(*const makers[])(struct source_group *, struct feed *) = {
-        [FEED_STREAM] = stream_new, [FEED_QUEUE] = queue_new, [FEED_WORK] = work_new};
+        [FEED_STREAM] = stream_new, [FEED_QUEUE] = queue_new, [FEED_WORK] = crew_new};
     struct source *source = makers[feed->settings->mode](&consumer->group, feed);
     list_append(&consumer->sources, &source->member);
     source_tick_at(source, 0);
@@ -140,15 +140,15 @@ static void run_errand(struct link_task *task)
     struct source *source = errand->consumer ? find_source(errand->consumer, worker->feed) : NULL;
     if (errand->act == WORKER_LEAVE) {
         if (source != NULL)
-            work_leave(source, worker);
+            crew_leave(source, worker);
         worker->left(worker);
     } else if (errand->act == WORKER_JOIN) {
         if (source != NULL)
-            work_join(source, worker);
+            crew_join(source, worker);
         else
             worker->status(worker, false);
     } else if (source != NULL) {
-        work_settle(source, worker, errand->tag, errand->act == WORKER_ACK);
+        crew_settle(source, worker, errand->tag, errand->act == WORKER_ACK);
     }
     free(errand);
 }

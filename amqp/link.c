@@ -298,23 +298,14 @@ struct change {
     const struct broker_settings *broker;
 };
 
-static bool leads_to_same(const struct broker_settings *a, const struct broker_settings *b)
-{
-    bool same = a->urls.count == b->urls.count;
-    for (size_t i = 0; same && i < a->urls.count; i++)
-        same = strcmp(a->urls.items[i], b->urls.items[i]) == 0;
-    return same;
-}
-
-/* Other changes, such as a new password, leave a working connection alone. */
 static void apply_change(struct link_task *task)
 {
     struct change *change = CONTAINER_OF(task, struct change, task);
     struct link *link = change->link;
-    if (!leads_to_same(link->broker, change->broker)) {
+    if (!settings_same_broker(link->broker, change->broker)) {
         abandon_dial(link);
         if (link->connection != NULL) {
-            link_break(link, "its url has changed");
+            link_break(link, "its settings have changed");
             drop_broken(link);
         }
         link->url = link->urls_failed = 0;

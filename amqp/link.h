@@ -65,7 +65,7 @@ struct link {
 void link_start(struct link *link, const struct link_role *role, void *owner,
                 struct settings *settings, const struct broker_settings *broker);
 
-/* Connects again if the new settings lead elsewhere. Thread: the main one. */
+/* Connects again if the broker's settings have changed. Thread: the main one. */
 void link_configure(struct link *link, struct settings *settings,
                     const struct broker_settings *broker);
 

@@ -1,0 +1,13 @@
+/* A feed in work mode. Each worker is a consumer of its own, so the broker takes turns among the
+ * workers of all nodes. Thread: the link's. */
+#pragma once
+
+#include "amqp/source.h"
+#include "bridge/uplink.h"
+
+struct source *crew_new(struct source_group *group, struct feed *feed);
+
+/* As in struct uplink, except that crew_leave leaves the call of `left` to its caller. */
+void crew_join(struct source *source, struct worker *worker);
+void crew_settle(struct source *source, struct worker *worker, uint64_t tag, bool done);
+void crew_leave(struct source *source, struct worker *worker);

@@ -122,7 +122,7 @@ void history_restore_value(struct history *history, struct entry *entry, uint64_
                            uint64_t copy_offset)
 {
     /* The carrier vouches for the key up to as_of, and our log for what came after. */
-    if (history->keeps_values && as_of >= history->floor && !entry_is_empty(entry)) {
+    if (history->keeps_values && as_of >= history->deletion_floor && !entry_is_empty(entry)) {
         struct history_key *key = find_key(history, entry->key);
         if (key == NULL)
             set_value(history, add_key(history, entry->key), entry, copy_offset);

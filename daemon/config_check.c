@@ -1,13 +1,12 @@
 /* The checks of single text values, which config_value.h declares. */
 #include "daemon/config_value.h"
 
-#include <arpa/inet.h>
 #include <regex.h>
 
 #include "amqp/brokers.h"
-#include "bridge/memory.h"
 #include "bridge/pattern.h"
-#include "daemon/address.h"
+#include "daemon/endpoint.h"
+#include "http/server.h"
 
 static bool has_form(const char *text, const char *expression)
 {
@@ -40,8 +39,8 @@ bool check_amqp_name(const char *text, struct fault *fault)
 
 bool check_address(const char *text, struct fault *fault)
 {
-    struct address address;
-    return address_parse(text, &address, fault);
+    struct endpoint address;
+    return endpoint_parse(text, &address, fault);
 }
 
 bool check_optional_address(const char *text, struct fault *fault)
@@ -64,9 +63,9 @@ bool check_origin(const char *text, struct fault *fault)
 
 bool check_proxy(const char *text, struct fault *fault)
 {
-    struct in6_addr address;
-    return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1 ||
-           fault_set(fault, "\"%s\" is not an IP address", text);
+    return strcmp(text, "unix") == 0 || address_is_network(text) ||
+           fault_set(fault, "\"%s\" is not an IP address, a network like 10.0.0.0/8, or \"unix\"",
+                     text);
 }
 
 bool check_path_prefix(const char *text, struct fault *fault)

@@ -31,7 +31,8 @@ static const struct setting top[] = {
      .help = "Origins whose pages may connect, such as `https://example.com`. Pages from "
              "Harecast's own host always may."},
     {"trusted_proxies", &type_list, TOP(trusted_proxies), .check = check_proxy,
-     .help = "Addresses of the proxies whose `X-Forwarded-For` is believed."},
+     .help = "The proxies whose `X-Forwarded-For` is believed: addresses, networks such as "
+             "`10.0.0.0/8`, or `unix` for whatever connects to a Unix socket."},
     {"path_prefix", &type_text, TOP(path_prefix), .check = check_path_prefix,
      .help = "A path such as `/push` that comes before every public path."},
     {"heartbeat", &type_duration, TOP(heartbeat_ms), .fallback = "20s", .min = "10ms", .max = "1h",
@@ -157,7 +158,8 @@ const struct section config_sections[SECTION_COUNT] = {
                         .help = "One for each cluster and vhost. With none, there is one with "
                                 "these defaults."},
     [SECTION_FEED] = {"feed", SECTION_TOP, .is_titled = true, .settings = feed,
-                      .help = "A name that browsers see for messages from the broker."},
+                      .help = "A name that browsers see for messages from the broker. Bayeux "
+                              "clients cannot reach a feed named `meta` or `service`."},
     [SECTION_ALLOW] = {"allow", SECTION_FEED, .settings = allow,
                        .help = "Inside a `feed`, any number of times: what identities may do."},
     [SECTION_AUTH] = {"auth", SECTION_TOP, .settings = auth,

@@ -9,7 +9,7 @@
 
 #include "bridge/journal.h"
 #include "bridge/memory.h"
-#include "daemon/address.h"
+#include "daemon/endpoint.h"
 
 static void add(struct listeners *listeners, int fd, bool admin, const struct settings *settings)
 {
@@ -41,7 +41,7 @@ static bool inherit(struct listeners *listeners, const struct settings *settings
 }
 
 /* A process that was killed leaves its socket's file behind. */
-static void remove_if_stale(const struct address *address)
+static void remove_if_stale(const struct endpoint *address)
 {
     struct stat status;
     if (lstat(address->local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
@@ -60,7 +60,7 @@ static bool turn_on(int fd, int level, int option)
     return setsockopt(fd, level, option, &on, sizeof on) == 0;
 }
 
-static bool bind_to(int fd, const struct address *address, bool admin)
+static bool bind_to(int fd, const struct endpoint *address, bool admin)
 {
     if (address->any.sa_family == AF_UNIX) {
         remove_if_stale(address);
@@ -85,9 +85,9 @@ static const char *explain(int error)
 static bool open_one(struct listeners *listeners, const char *text, bool admin,
                      const struct settings *settings)
 {
-    struct address address;
+    struct endpoint address;
     struct fault unused; /* the settings have been checked */
-    (void)address_parse(text, &address, &unused);
+    (void)endpoint_parse(text, &address, &unused);
     int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* The kernel cuts the backlog down to net.core.somaxconn. */
     if (fd >= 0 && bind_to(fd, &address, admin) && listen(fd, INT_MAX) == 0) {
@@ -126,7 +126,7 @@ void listeners_announce(const struct listeners *listeners)
     for (size_t i = 0; i < listeners->count; i++) {
         const struct listener *listener = &listeners->items[i];
         where.len = 0;
-        address_describe(listener->fd, listener->tls ? "https" : "http", &where);
+        endpoint_describe(listener->fd, listener->tls ? "https" : "http", &where);
         journal(JOURNAL_INFO, "%s on %s", listener->admin ? "admin" : "listening",
                 buffer_text(&where));
     }
@@ -137,7 +137,7 @@ void listeners_close(struct listeners *listeners)
 {
     for (size_t i = 0; i < listeners->count; i++) {
         int fd = listeners->items[i].fd;
-        struct address address = {.size = sizeof address.local};
+        struct endpoint address = {.size = sizeof address.local};
         if (i >= listeners->inherited_count && getsockname(fd, &address.any, &address.size) == 0 &&
             address.any.sa_family == AF_UNIX)
             (void)unlink(address.local.sun_path);

@@ -1,11 +1,11 @@
-#include "daemon/address.h"
+#include "daemon/endpoint.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
 
 #include "bridge/memory.h"
 
-static bool parse_local(const char *path, struct address *address, struct fault *fault)
+static bool parse_local(const char *path, struct endpoint *address, struct fault *fault)
 {
     if (*path != '/' || strlen(path) >= sizeof address->local.sun_path)
         return fault_set(fault, "after unix: comes a full path of less than %zu bytes",
@@ -16,7 +16,7 @@ static bool parse_local(const char *path, struct address *address, struct fault 
     return true;
 }
 
-static bool parse_host(struct slice host, uint16_t port, struct address *address)
+static bool parse_host(struct slice host, uint16_t port, struct endpoint *address)
 {
     bool is_ipv6 = host.len > 2 && host.data[0] == '[' && host.data[host.len - 1] == ']';
     char *bare =
@@ -35,7 +35,7 @@ static bool parse_host(struct slice host, uint16_t port, struct address *address
     return parsed == 1;
 }
 
-bool address_parse(const char *text, struct address *address, struct fault *fault)
+bool endpoint_parse(const char *text, struct endpoint *address, struct fault *fault)
 {
     memset(address, 0, sizeof *address);
     if (strncmp(text, "unix:", strlen("unix:")) == 0)
@@ -53,9 +53,9 @@ bool address_parse(const char *text, struct address *address, struct fault *faul
         text);
 }
 
-void address_describe(int fd, const char *scheme, struct buffer *out)
+void endpoint_describe(int fd, const char *scheme, struct buffer *out)
 {
-    struct address address = {.size = sizeof address.local};
+    struct endpoint address = {.size = sizeof address.local};
     char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
     (void)getsockname(fd, &address.any, &address.size);
     if (address.any.sa_family == AF_UNIX) {

@@ -6,7 +6,7 @@
 
 #include "daemon/fault.h"
 
-struct address {
+struct endpoint {
     union {
         struct sockaddr any;
         struct sockaddr_in ipv4;
@@ -16,7 +16,7 @@ struct address {
     socklen_t size;
 };
 
-bool address_parse(const char *text, struct address *address, struct fault *fault);
+bool endpoint_parse(const char *text, struct endpoint *address, struct fault *fault);
 
 /* Appends the address that this socket is bound to: a URL with that scheme, or unix:/path. */
-void address_describe(int fd, const char *scheme, struct buffer *out);
+void endpoint_describe(int fd, const char *scheme, struct buffer *out);

@@ -68,7 +68,7 @@ export async function harecast(spec) {
     const child = start(core, HARECAST, ['-c', scratch('harecast.conf')]);
     await logged(child, /\bready\b/);
     const port = Number(child.output.match(/listening on \S+:(\d+)/)[1]);
-    return { pids: [child.pid], port, log: () => child.output };
+    return { pids: [child.pid], port };
   }
 
   const own = spec.topics > 1;

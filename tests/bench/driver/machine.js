@@ -51,14 +51,17 @@ export async function scoped(body) {
   }
 }
 
-/** Starts a program on `core`, until its `end()` or the end of the scope. */
+/** Starts a program on `core`, until the end of the scope. */
 export function start(core, command, args, settings = {}) {
   const child = launch('taskset', ['-c', String(core), command, ...args.map(String)], settings);
-  child.end = () => {
-    child.kill(settings.killSignal ?? 'SIGKILL');
-    return child.exited;
-  };
-  onLeave(child.end);
+  const signal = settings.killSignal ?? 'SIGKILL';
+  onLeave(async () => {
+    child.kill(signal);
+    const end = await child.exited;
+    if (end.code || (end.signal && end.signal !== signal)) {
+      console.error(`${command} ended with ${end.signal ?? end.code}:\n${child.output.slice(-2000)}`);
+    }
+  });
   return child;
 }
 

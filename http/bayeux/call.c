@@ -1,0 +1,152 @@
+#include "http/bayeux/call.h"
+
+#include <math.h>
+
+#include "bridge/json_walk.h"
+#include "bridge/memory.h"
+#include "bridge/text.h"
+#include "http/bayeux/name.h"
+
+/* No clock is further from 1970, and sums of such numbers are exact. */
+#define CLOCK_MAX_MS 1e15
+
+static const struct {
+    const char *channel;
+    enum bayeux_verb verb;
+} verbs[] = {
+    {"/meta/connect", BAYEUX_CONNECT},       {"/meta/handshake", BAYEUX_HANDSHAKE},
+    {"/meta/subscribe", BAYEUX_SUBSCRIBE},   {"/meta/unsubscribe", BAYEUX_UNSUBSCRIBE},
+    {"/meta/disconnect", BAYEUX_DISCONNECT}, {"/meta/reconnect", BAYEUX_CONNECT},
+    {"/meta/status", BAYEUX_PING},           {"/meta/ping", BAYEUX_PING},
+};
+
+struct slice bayeux_message_text(const struct bayeux_message *message, const char *name)
+{
+    return message->text.data != NULL ? json_walk_member(message->text, name) : message->text;
+}
+
+const json_t *bayeux_message_ext(const struct bayeux_message *message, const char *name)
+{
+    return json_object_get(json_object_get(message->fields, "ext"), name);
+}
+
+struct slice bayeux_message_string(const struct bayeux_message *message, const char *name)
+{
+    return text_of_json(json_object_get(message->fields, name));
+}
+
+static enum bayeux_verb verb_of(const json_t *fields)
+{
+    struct slice channel = text_of_json(json_object_get(fields, "channel"));
+    if (channel.data == NULL)
+        return BAYEUX_MALFORMED;
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (slice_is(channel, verbs[i].channel))
+            return verbs[i].verb;
+    return bayeux_name_is_under(channel, "/meta") ? BAYEUX_OTHER_META : BAYEUX_PUBLISH;
+}
+
+static void read_timesync(struct bayeux_message *message)
+{
+    const json_t *timesync = bayeux_message_ext(message, "timesync");
+    const json_t *sent = json_object_get(timesync, "tc");
+    message->client_ms = json_number_value(sent);
+    message->lag_and_offset_ms = json_number_value(json_object_get(timesync, "l")) +
+                                 json_number_value(json_object_get(timesync, "o"));
+    message->has_timesync = json_is_number(sent) && message->verb != BAYEUX_PUBLISH &&
+                            fabs(message->client_ms) < CLOCK_MAX_MS &&
+                            fabs(message->lag_and_offset_ms) < CLOCK_MAX_MS;
+}
+
+static void add_message(struct bayeux_call *call, json_t *fields, struct slice text)
+{
+    struct bayeux_message *message = &call->messages[call->count++];
+    *message = (struct bayeux_message){
+        .call = call,
+        .verb = verb_of(fields),
+        .fields = json_incref(fields),
+        .text = json_is_object(fields) ? text : (struct slice){0},
+    };
+    json_object_del(fields, "data");
+    read_timesync(message);
+}
+
+static void add_messages(struct bayeux_call *call, json_t *array, struct slice text)
+{
+    size_t handshake = 0;
+    size_t count = json_array_size(array);
+    while (handshake < count && verb_of(json_array_get(array, handshake)) != BAYEUX_HANDSHAKE)
+        handshake++;
+    struct slice rest = json_walk_open(text);
+    struct slice element;
+    for (size_t i = 0; json_walk_next(&rest, &element); i++)
+        if (handshake == count || handshake == i)
+            add_message(call, json_array_get(array, i), element);
+}
+
+static json_t *load(struct slice text, struct refusal *why)
+{
+    json_error_t error = {.text = "a NUL byte"};
+    json_t *root = memchr(text.data, '\0', text.len) != NULL
+                       ? NULL
+                       : json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL,
+                                    &error);
+    if (root == NULL)
+        refusal_set(why, REFUSAL_BAD_REQUEST, "this is not a JSON array of messages (%s)",
+                    error.text);
+    else if (json_is_array(root) && json_array_size(root) == 0)
+        refusal_set(why, REFUSAL_BAD_REQUEST, "the array holds no message");
+    else if (json_array_size(root) > BAYEUX_CALL_MESSAGES_MAX)
+        refusal_set(why, REFUSAL_TOO_LARGE, "a batch may hold at most %d messages",
+                    BAYEUX_CALL_MESSAGES_MAX);
+    else
+        return root;
+    json_decref(root);
+    return NULL;
+}
+
+struct bayeux_call *bayeux_call_parse(struct bayeux_line *line, struct slice text,
+                                      struct refusal *why)
+{
+    json_t *root = load(text, why);
+    if (root == NULL)
+        return NULL;
+    size_t room = json_is_array(root) ? json_array_size(root) : 1;
+    size_t size = sizeof(struct bayeux_call) + room * sizeof(struct bayeux_message);
+    struct bayeux_call *call = memory_zeroed(size);
+    list_init(&call->link);
+    shared_retain(&line->shared);
+    call->line = line;
+    call->arrived_ms = line->loop->now_ms;
+    call->size = size + text.len;
+    line->load += call->size;
+    text.data = call->text = memory_copy(text.data, text.len);
+    if (json_is_array(root))
+        add_messages(call, root, text);
+    else
+        add_message(call, root, text);
+    json_decref(root);
+    call->holds = call->count + 1;
+    return call;
+}
+
+void bayeux_call_free(struct bayeux_call *call)
+{
+    for (size_t i = 0; i < call->count; i++)
+        json_decref(call->messages[i].fields);
+    call->line->load -= call->size;
+    shared_release(&call->line->shared);
+    output_free(&call->replies);
+    free(call->text);
+    free(call);
+}
+
+void bayeux_call_release(struct bayeux_call *call)
+{
+    bool is_done = --call->holds == 0;
+    bool is_read = call->next == call->count;
+    if (output_size(&call->replies) > 0 && (is_done || (call->line->is_socket && is_read)))
+        bayeux_parcel_send(bayeux_parcel_new(call->line, &call->replies));
+    if (is_done)
+        bayeux_call_free(call);
+}

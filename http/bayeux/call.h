@@ -1,0 +1,63 @@
+/* A call is the messages of one HTTP request or WebSocket message, until all have their replies.
+ * Thread: first its line's loop's, and then its session's. */
+#pragma once
+
+#include "http/bayeux/line.h"
+
+enum {
+    BAYEUX_CALL_MESSAGES_MAX = 2000
+};
+
+enum bayeux_verb {
+    BAYEUX_HANDSHAKE,
+    BAYEUX_CONNECT,
+    BAYEUX_SUBSCRIBE,
+    BAYEUX_UNSUBSCRIBE,
+    BAYEUX_DISCONNECT,
+    BAYEUX_PING,
+    BAYEUX_OTHER_META,
+    BAYEUX_PUBLISH,
+    BAYEUX_MALFORMED,
+};
+
+struct bayeux_message {
+    struct bayeux_call *call;
+    enum bayeux_verb verb;
+    json_t *fields;    /* NULL once the session has looked at it */
+    struct slice text; /* as written, if it is an object */
+    bool has_timesync;
+    double client_ms, lag_and_offset_ms;
+};
+
+struct bayeux_call {
+    struct letter letter;
+    struct list link; /* in its session, while it waits */
+    struct bayeux_line *line;
+    int64_t arrived_ms;
+    struct output replies; /* not yet sent */
+    size_t holds;          /* one for each message without a reply, and one for its reader */
+    size_t size;
+    char *text;
+    size_t next, count;
+    struct bayeux_message messages[];
+};
+
+/* NULL, with `why`, unless the text is a message or an array of some. Of an array with a
+ * handshake, only that is kept. */
+struct bayeux_call *bayeux_call_parse(struct bayeux_line *line, struct slice text,
+                                      struct refusal *why);
+
+/* Sends the replies that are there; on HTTP, only with the last hold. That frees the call. */
+void bayeux_call_release(struct bayeux_call *call);
+
+/* Frees a call that nobody has looked at. */
+void bayeux_call_free(struct bayeux_call *call);
+
+/* A member as it was written; absent if there is none. */
+struct slice bayeux_message_text(const struct bayeux_message *message, const char *name);
+
+/* A member of `ext`, or NULL. */
+const json_t *bayeux_message_ext(const struct bayeux_message *message, const char *name);
+
+/* Absent unless the member is a string. */
+struct slice bayeux_message_string(const struct bayeux_message *message, const char *name);

@@ -1,0 +1,329 @@
+#include "http/bayeux/channels.h"
+
+#include <stdio.h>
+
+#include "bridge/cursor.h"
+#include "bridge/hash.h"
+#include "bridge/text.h"
+#include "http/bayeux/encoding.h"
+#include "http/bayeux/name.h"
+
+/* Opening a reader costs about a microsecond for each channel. */
+enum {
+    CHANNELS_EACH_MS = 10
+};
+
+struct bayeux_feed {
+    struct bayeux_feed *next;
+    unsigned channel_count;
+    bool has_start; /* only within bayeux_channels_open, as is `start` */
+    struct place start;
+    char name[];
+};
+
+struct bayeux_channel {
+    UT_hash_handle hh;
+    struct bayeux_feed *feed;
+    struct slice pattern;
+    uint64_t epoch, since; /* the feed's head when it was subscribed */
+    bool has_since;        /* not if the feed had yet to catch up */
+    bool is_inexact;
+    char name[]; /* and then the pattern */
+};
+
+static struct bayeux_channel *find(const struct bayeux_channels *channels, struct slice name)
+{
+    struct bayeux_channel *channel;
+    HASH_FIND(hh, channels->table, name.data, name.len, channel);
+    return channel;
+}
+
+void bayeux_channels_tell(const struct bayeux_channels *channels, struct buffer *cursor)
+{
+    cursor->len = 0;
+    if (channels->is_open)
+        reader_add_cursor(&channels->reader, cursor);
+    else
+        buffer_add(cursor, buffer_slice(&channels->cursor));
+}
+
+static void close_reader(struct bayeux_channels *channels)
+{
+    if (!channels->is_open)
+        return;
+    bayeux_channels_tell(channels, &channels->cursor);
+    reader_close(&channels->reader);
+    channels->is_open = false;
+}
+
+void bayeux_channels_seek(struct bayeux_channels *channels, struct slice cursor)
+{
+    close_reader(channels);
+    channels->cursor.len = 0;
+    buffer_add(&channels->cursor, cursor);
+}
+
+static struct bayeux_feed *take_feed(struct bayeux_channels *channels, struct slice name)
+{
+    struct bayeux_feed **link = &channels->feeds;
+    for (unsigned count = 1; *link != NULL && !slice_is(name, (*link)->name); count++) {
+        if (count == SUBSCRIPTION_FEEDS_MAX)
+            return NULL;
+        link = &(*link)->next;
+    }
+    if (*link == NULL) {
+        *link = memory_zeroed(sizeof **link + name.len + 1);
+        memcpy((*link)->name, name.data, name.len);
+    }
+    (*link)->channel_count++;
+    return *link;
+}
+
+static void drop(struct bayeux_channels *channels, struct bayeux_channel *channel)
+{
+    if (--channel->feed->channel_count == 0) {
+        struct bayeux_feed **link = &channels->feeds;
+        while (*link != channel->feed)
+            link = &(*link)->next;
+        *link = channel->feed->next;
+        free(channel->feed);
+    }
+    channels->inexact_count -= channel->is_inexact;
+    HASH_DELETE(hh, channels->table, channel); // NOLINT(clang-analyzer-*): it is in the table
+    free(channel);
+}
+
+/* A reader for this topic alone shows whether it is allowed, and where "now" is. */
+static bool try_topic(struct client *client, struct topic topic, struct place *now,
+                      struct refusal *why)
+{
+    const struct hub_feed *feed = hub_find(client->loop->router.hub, topic.feed);
+    if (feed != NULL && feed->settings->mode == FEED_WORK)
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "%s is a work feed, which is served on /ws and STOMP only",
+                      feed->settings->name);
+    struct reader reader = {0};
+    struct subscription_spec spec = {.topics = &topic, .topic_count = 1};
+    if (!reader_open(&reader, client, &spec, 0, why))
+        return false;
+    struct buffer cursor = {0};
+    reader_add_cursor(&reader, &cursor);
+    reader_close(&reader);
+    cursor_find_place(buffer_slice(&cursor), topic.feed, now);
+    buffer_free(&cursor);
+    return true;
+}
+
+static bool add(struct bayeux_channels *channels, struct slice text, struct refusal *why)
+{
+    /* Clients subscribe to a service channel only to hear their own replies. */
+    if (find(channels, text) != NULL || bayeux_name_is_under(text, "/service"))
+        return true;
+    if (bayeux_name_is_under(text, "/meta"))
+        return refuse(why, REFUSAL_FORBIDDEN, "meta channels cannot be subscribed to");
+    struct bayeux_name name;
+    struct place now;
+    if (!bayeux_name_parse(text, &name, why) ||
+        !try_topic(channels->client, bayeux_name_topic(&name), &now, why))
+        return false;
+    struct bayeux_feed *feed =
+        HASH_COUNT(channels->table) < BAYEUX_CHANNELS_MAX ? take_feed(channels, name.feed) : NULL;
+    if (feed == NULL)
+        return refuse(why, REFUSAL_TOO_MANY,
+                      "a session may have %d channels in %d feeds; use a wildcard",
+                      BAYEUX_CHANNELS_MAX, SUBSCRIPTION_FEEDS_MAX);
+
+    struct bayeux_channel *channel = memory_zeroed(sizeof *channel + text.len + name.pattern_len);
+    memcpy(channel->name, text.data, text.len);
+    channel->pattern.data = memcpy(channel->name + text.len, name.pattern, name.pattern_len);
+    channel->pattern.len = name.pattern_len;
+    channel->feed = feed;
+    channel->has_since = now.has_offset;
+    channel->epoch = now.epoch;
+    channel->since = now.next;
+    channel->is_inexact = name.is_inexact;
+    channels->inexact_count += name.is_inexact;
+    HASH_ADD_KEYPTR(hh, channels->table, channel->name, text.len, channel);
+    return true;
+}
+
+static void keep_oldest(struct bayeux_channels *channels, unsigned count)
+{
+    while (channels->table != NULL && HASH_COUNT(channels->table) > count) {
+        const UT_hash_table *table = channels->table->hh.tbl;
+        drop(channels, ELMT_FROM_HH(table, table->tail));
+    }
+}
+
+bool bayeux_channels_add(struct bayeux_channels *channels, const json_t *names, struct refusal *why)
+{
+    unsigned count = HASH_COUNT(channels->table);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (!add(channels, text_of_json(json_array_get(names, i)), why)) {
+            keep_oldest(channels, count);
+            return false;
+        }
+    }
+    if (HASH_COUNT(channels->table) > count)
+        close_reader(channels);
+    return true;
+}
+
+void bayeux_channels_remove(struct bayeux_channels *channels, struct slice name)
+{
+    struct bayeux_channel *channel = find(channels, name);
+    if (channel == NULL)
+        return;
+    close_reader(channels);
+    drop(channels, channel);
+}
+
+void bayeux_channels_clear(struct bayeux_channels *channels)
+{
+    close_reader(channels);
+    keep_oldest(channels, 0);
+    buffer_free(&channels->cursor);
+}
+
+int64_t bayeux_channels_due(const struct bayeux_channels *channels)
+{
+    if (channels->is_open || channels->table == NULL)
+        return NEVER;
+    return channels->opened_ms + HASH_COUNT(channels->table) / CHANNELS_EACH_MS;
+}
+
+/* A feed is read from the cursor, but not from before its oldest channel: the cursor may not cover
+ * the feed, or be left from channels that have gone. */
+static void choose_start(const struct bayeux_channel *channel, struct slice cursor)
+{
+    struct bayeux_feed *feed = channel->feed;
+    struct place *start = &feed->start;
+    bool is_oldest = !feed->has_start;
+    if (is_oldest)
+        cursor_find_place(cursor, slice_of(feed->name), start);
+    feed->has_start = true;
+    bool is_before = start->epoch != channel->epoch || start->next < channel->since;
+    if (channel->has_since && (!start->has_offset || (is_oldest && is_before)))
+        *start = (struct place){.has_offset = true, .epoch = channel->epoch, .next = channel->since};
+}
+
+bool bayeux_channels_open(struct bayeux_channels *channels, struct refusal *why)
+{
+    struct topic topics[BAYEUX_CHANNELS_MAX];
+    struct subscription_spec spec = {.topics = topics};
+    for (struct bayeux_channel *at = channels->table; at != NULL; at = at->hh.next) {
+        topics[spec.topic_count++] = (struct topic){slice_of(at->feed->name), at->pattern};
+        choose_start(at, buffer_slice(&channels->cursor));
+    }
+    channels->cursor.len = 0;
+    for (struct bayeux_feed *feed = channels->feeds; feed != NULL; feed = feed->next) {
+        if (feed != channels->feeds)
+            buffer_add_byte(&channels->cursor, '~');
+        cursor_add_place(&channels->cursor, slice_of(feed->name), &feed->start);
+        feed->has_start = false;
+    }
+    spec.cursor = buffer_slice(&channels->cursor);
+    channels->reader = (struct reader){0};
+    channels->is_open = reader_open(&channels->reader, channels->client, &spec, 0, why);
+    channels->opened_ms = channels->client->loop->now_ms;
+    channels->is_placed = false;
+    channels->is_behind = true;
+    buffer_free(&channels->cursor);
+    return channels->is_open;
+}
+
+/* ---- Reading ---- */
+
+struct channel_writer {
+    struct writer writer;
+    struct bayeux_channels *channels;
+    struct bayeux_ending *ending;
+    bool has_ended;
+};
+
+static void note_event(struct writer *writer, const struct event *event)
+{
+    struct channel_writer *self = CONTAINER_OF(writer, struct channel_writer, writer);
+    struct bayeux_ending *ending = self->ending;
+    if (event->type == EVENT_READY)
+        self->channels->is_placed = true;
+    if (self->has_ended || (event->type != EVENT_GAP && event->type != EVENT_CLOSED))
+        return;
+    self->has_ended = true;
+    writer->limit = 0;
+    if (event->type == EVENT_CLOSED)
+        *ending = (struct bayeux_ending){.why = *event->why};
+    else
+        (void)snprintf(ending->gap, sizeof ending->gap,
+                       "410:gap,%s,%s:The session has ended at a gap where messages were missed",
+                       event->feed->name, gap_labels[event->reason]);
+}
+
+static void write_all(struct writer *writer, const struct event *event)
+{
+    if (event->type == EVENT_MESSAGE)
+        bayeux_add_event(writer->out, event);
+    else
+        note_event(writer, event);
+}
+
+/* Whether `prefix` and then `wildcard` is a channel that was there when the entry arrived. */
+static bool had(const struct bayeux_channels *channels, struct slice prefix, struct slice wildcard,
+                const struct entry *entry)
+{
+    char name[BAYEUX_NAME_MAX + 2];
+    memcpy(name, prefix.data, prefix.len);
+    memcpy(name + prefix.len, wildcard.data, wildcard.len);
+    const struct bayeux_channel *channel =
+        find(channels, (struct slice){name, prefix.len + wildcard.len});
+    return channel != NULL && channel->since <= entry->offset;
+}
+
+static bool is_wanted(const struct bayeux_channels *channels, const struct event *event)
+{
+    struct slice name = bayeux_event_channel(event);
+    if (had(channels, name, SLICE(""), event->entry))
+        return true;
+    bool is_last = true;
+    for (; name.len > 1; name.len--) {
+        if (name.data[name.len - 1] != '/')
+            continue;
+        if (had(channels, name, SLICE("**"), event->entry) ||
+            (is_last && had(channels, name, SLICE("*"), event->entry)))
+            return true;
+        is_last = false;
+    }
+    return false;
+}
+
+static void write_wanted(struct writer *writer, const struct event *event)
+{
+    const struct channel_writer *self = CONTAINER_OF(writer, struct channel_writer, writer);
+    if (event->type != EVENT_MESSAGE || is_wanted(self->channels, event))
+        write_all(writer, event);
+}
+
+bool bayeux_channels_are_owed(const struct bayeux_channels *channels)
+{
+    return reader_next_owed(channels->client) != NULL;
+}
+
+bool bayeux_channels_read(struct bayeux_channels *channels, struct output *out, size_t limit,
+                          struct bayeux_ending *ending)
+{
+    if (!bayeux_channels_are_owed(channels))
+        return true;
+    bool wants_all = !channels->is_behind && channels->inexact_count == 0;
+    struct channel_writer self = {
+        .writer = {.write = wants_all ? write_all : write_wanted,
+                   .out = out,
+                   .limit = limit,
+                   .shareable = wants_all},
+        .channels = channels,
+        .ending = ending,
+    };
+    bool has_more = reader_read(&channels->reader, &self.writer);
+    if (!has_more && channels->is_placed)
+        channels->is_behind = false;
+    return !self.has_ended;
+}

@@ -1,0 +1,269 @@
+#include "http/bayeux/delivery.h"
+
+#include <stdio.h>
+
+#include "http/bayeux/census.h"
+#include "http/bayeux/outbox.h"
+
+enum {
+    /* Clients give a connect 30 s, its download included. */
+    BATCH_BYTES = 128 << 10,
+    /* A session's expiry leaves time to download the last batch at this rate. */
+    SLOW_BYTES_EACH_MS = 2,
+    CONNECT_ID_MAX = 64,
+};
+
+/* ---- What the client has received ---- */
+
+static void send_again(struct bayeux_session *session, uint64_t received)
+{
+    if (session->ending == NULL)
+        bayeux_channels_seek(&session->channels, buffer_slice(&session->delivery.start));
+    bayeux_outbox_settle(session, received);
+}
+
+/* The client has this batch, and no later one. */
+static void settle(struct bayeux_session *session, uint64_t received)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    for (size_t i = 0; i < COUNT_OF(delivery->ends); i++) {
+        struct bayeux_batch_end *end = &delivery->ends[i];
+        if (end->batch == received && received > 0) {
+            struct buffer older = delivery->start;
+            delivery->start = end->cursor;
+            end->cursor = older;
+        }
+        if (end->batch <= received)
+            end->batch = 0;
+    }
+    if (received < delivery->doubted) {
+        send_again(session, received);
+        return;
+    }
+    delivery->doubted = 0;
+    bayeux_outbox_settle(session, received);
+}
+
+static void put_off_expiry(struct bayeux_session *session, size_t bytes)
+{
+    session->expires_ms =
+        bayeux_session_now(session) + BAYEUX_EXPIRY_MS + (int64_t)(bytes / SLOW_BYTES_EACH_MS);
+}
+
+static void returned(struct bayeux_parcel *parcel)
+{
+    struct bayeux_session *session = parcel->context;
+    if (session == NULL)
+        return;
+    struct bayeux_delivery *delivery = &session->delivery;
+    delivery->parcel = NULL;
+    if (!parcel->claimed)
+        send_again(session, delivery->doubted - 1);
+    else if (parcel->line->is_socket && !delivery->uses_ack)
+        settle(session, delivery->doubted);
+    if (!parcel->claimed || bayeux_channels_are_owed(&session->channels) ||
+        session->request_count > 0)
+        bayeux_session_wake(session);
+}
+
+/* True if a batch was on its way, and now never leaves. */
+static bool call_back(struct bayeux_delivery *delivery)
+{
+    struct bayeux_parcel *parcel = delivery->parcel;
+    if (parcel == NULL)
+        return false;
+    delivery->parcel = NULL;
+    parcel->context = NULL;
+    return !atomic_exchange(&parcel->claimed, true);
+}
+
+/* Faye numbers its connects, and repeats one only when it got no reply. */
+static bool is_repeated(struct bayeux_delivery *delivery, const struct bayeux_message *message)
+{
+    struct slice id = bayeux_message_text(message, "id");
+    if (id.len == 0 || id.len > CONNECT_ID_MAX)
+        return false;
+    if (slice_equal(id, buffer_slice(&delivery->connect_id)))
+        return delivery->connect_ids_differ;
+    delivery->connect_ids_differ = delivery->connect_id.len > 0;
+    delivery->connect_id.len = 0;
+    buffer_add(&delivery->connect_id, id);
+    return false;
+}
+
+static void learn_from(struct bayeux_session *session, const struct bayeux_message *connect)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    bool is_lost = is_repeated(delivery, connect);
+    if (connect->call->line == delivery->socket)
+        return;
+    is_lost = call_back(delivery) || is_lost;
+
+    const json_t *ack = delivery->uses_ack ? bayeux_message_ext(connect, "ack") : NULL;
+    double number = json_number_value(ack);
+    if (json_is_number(ack) && number < (double)delivery->batch)
+        settle(session, number > 0 ? (uint64_t)number : 0);
+    else if (!json_is_number(ack) && is_lost && delivery->doubted > 0)
+        send_again(session, delivery->doubted - 1);
+    else
+        settle(session, delivery->batch);
+}
+
+/* ---- Holding a connect ---- */
+
+static void set_socket(struct bayeux_delivery *delivery, struct bayeux_line *socket)
+{
+    if (socket != NULL)
+        shared_retain(&socket->shared);
+    if (delivery->socket != NULL)
+        shared_release(&delivery->socket->shared);
+    delivery->socket = socket;
+}
+
+static struct bayeux_message *take_connect(struct bayeux_session *session)
+{
+    struct bayeux_message *connect = session->delivery.connect;
+    session->delivery.connect = NULL;
+    bayeux_census_let_go(connect->call->line);
+    if (session->expires_ms < bayeux_session_now(session) + BAYEUX_EXPIRY_MS)
+        put_off_expiry(session, 0);
+    return connect;
+}
+
+void bayeux_delivery_release(struct bayeux_session *session, const struct bayeux_reply *reply)
+{
+    if (session->delivery.connect != NULL)
+        bayeux_answer(take_connect(session), reply, bayeux_session_now(session));
+}
+
+static int64_t hold_of(const struct bayeux_delivery *delivery, const struct bayeux_message *connect)
+{
+    const json_t *wish = json_object_get(json_object_get(connect->fields, "advice"), "timeout");
+    double wish_ms = json_is_number(wish) ? json_number_value(wish) : BAYEUX_HOLD_MS;
+    bool is_shared = !connect->call->line->is_socket && connect->call->count > 1;
+    if (!delivery->has_connected || is_shared || wish_ms <= 0)
+        return 0;
+    return wish_ms < BAYEUX_HOLD_MS ? (int64_t)wish_ms : BAYEUX_HOLD_MS;
+}
+
+void bayeux_delivery_connect(struct bayeux_session *session, struct bayeux_message *message)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct bayeux_line *line = message->call->line;
+    bayeux_delivery_release(session, &(struct bayeux_reply){.advice = BAYEUX_RETRY});
+    learn_from(session, message);
+    set_socket(delivery, line->is_socket && !delivery->uses_ack ? line : NULL);
+
+    int64_t hold_ms = hold_of(delivery, message);
+    delivery->is_crowded = hold_ms > 0 && !bayeux_census_hold(line);
+    delivery->connect = message;
+    delivery->connect_due_ms = bayeux_session_now(session) + (delivery->is_crowded ? 0 : hold_ms);
+    delivery->has_connected = true;
+}
+
+/* ---- Sending ---- */
+
+/* Appends the next batch; false if there is nothing for one. */
+static bool read_batch(struct bayeux_session *session, struct output *out)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct bayeux_channels *channels = &session->channels;
+    size_t before = output_size(out);
+    if (delivery->parcel != NULL || session->ending != NULL)
+        return false;
+    if (delivery->doubted == 0)
+        bayeux_channels_tell(channels, &delivery->start);
+    bayeux_outbox_read(session, out, before + BATCH_BYTES / 2, delivery->batch + 1);
+    struct bayeux_ending ending;
+    if (!bayeux_channels_read(channels, out, before + BATCH_BYTES, &ending))
+        bayeux_session_end(session, &ending, ending.gap[0] != '\0' ? CLOSE_GAP : CLOSE_DENIED);
+    if (output_size(out) == before) {
+        /* A read is bounded, and may have found nothing so far. */
+        if (bayeux_channels_are_owed(channels))
+            bayeux_session_wake(session);
+        return false;
+    }
+    delivery->doubted = ++delivery->batch;
+    if (delivery->uses_ack) {
+        struct bayeux_batch_end *end =
+            &delivery->ends[delivery->ends[1].batch < delivery->ends[0].batch];
+        end->batch = delivery->batch;
+        bayeux_channels_tell(channels, &end->cursor);
+    }
+    return true;
+}
+
+static void send_batch(struct bayeux_session *session, struct bayeux_line *line, struct output *out)
+{
+    put_off_expiry(session, output_size(out));
+    struct bayeux_parcel *parcel = bayeux_parcel_new(line, out);
+    parcel->sender = session->client.loop;
+    parcel->returned = returned;
+    parcel->context = session;
+    session->delivery.parcel = parcel;
+    bayeux_parcel_send(parcel);
+}
+
+static void add_connect_reply(struct bayeux_session *session, const struct bayeux_message *connect)
+{
+    const struct bayeux_delivery *delivery = &session->delivery;
+    bool may_pause = delivery->is_crowded && !bayeux_channels_are_owed(&session->channels);
+    char ack[32] = "";
+    if (delivery->uses_ack)
+        (void)snprintf(ack, sizeof ack, "\"ack\":%ju", (uintmax_t)delivery->batch);
+
+    /* Clients of the first draft want a connectionId, and only send it back. */
+    struct bayeux_reply reply = {.advice = may_pause ? BAYEUX_RETRY_LATER : BAYEUX_RETRY,
+                                 .members = SLICE(",\"connectionId\":\"1\""),
+                                 .ext = slice_of(ack)};
+    if (session->ending != NULL) {
+        reply = bayeux_session_farewell(session);
+        session->is_over = true;
+    }
+    bayeux_reply_add(&connect->call->replies.bytes, connect, &reply, bayeux_session_now(session));
+}
+
+static void serve_connect(struct bayeux_session *session)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct bayeux_call *call = delivery->connect->call;
+    if (!call->line->is_socket && call->holds > 1)
+        return;
+    bool has_events = delivery->socket == NULL && read_batch(session, &call->replies);
+    if (!has_events && session->ending == NULL &&
+        bayeux_session_now(session) < delivery->connect_due_ms)
+        return;
+    delivery->batch += !has_events;
+    add_connect_reply(session, take_connect(session));
+    if (has_events)
+        send_batch(session, call->line, &call->replies);
+    bayeux_call_release(call);
+}
+
+void bayeux_delivery_serve(struct bayeux_session *session)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct output *out = &session->client.loop->scratch;
+    if (delivery->connect != NULL && delivery->connect->call->line->is_gone)
+        bayeux_delivery_release(session, &(struct bayeux_reply){.advice = BAYEUX_RETRY});
+    if (delivery->socket != NULL && delivery->socket->is_gone)
+        set_socket(delivery, NULL);
+    if (delivery->socket != NULL && read_batch(session, out))
+        send_batch(session, delivery->socket, out);
+    if (delivery->connect != NULL)
+        serve_connect(session);
+}
+
+void bayeux_delivery_close(struct bayeux_session *session)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct bayeux_reply farewell = bayeux_session_farewell(session);
+    bayeux_delivery_release(session, &farewell);
+    if (delivery->parcel != NULL)
+        delivery->parcel->context = NULL;
+    set_socket(delivery, NULL);
+    buffer_free(&delivery->start);
+    buffer_free(&delivery->connect_id);
+    for (size_t i = 0; i < COUNT_OF(delivery->ends); i++)
+        buffer_free(&delivery->ends[i].cursor);
+}

@@ -1,0 +1,43 @@
+/* /meta/connect, and the events that go with its reply or down its socket. One batch of events is
+ * under way at a time. None is kept: to send a lost one again, the reader goes back to the cursor
+ * from before it. Thread: the session's loop's. */
+#pragma once
+
+#include "http/bayeux/reply.h"
+
+struct bayeux_session;
+
+/* A zeroed one is that of a new session. */
+struct bayeux_delivery {
+    struct bayeux_message *connect; /* held */
+    int64_t connect_due_ms;
+    struct bayeux_line *socket;   /* that events are pushed down */
+    struct bayeux_parcel *parcel; /* the batch that its line has not taken yet */
+    bool uses_ack, has_connected;
+    bool is_crowded; /* another tab holds this browser's connect */
+
+    uint64_t batch;      /* the number of the last one */
+    uint64_t doubted;    /* the last with events, until the client is known to have it; or 0 */
+    struct buffer start; /* the cursor after what the client is known to have */
+
+    /* A connect that was held up on its way can make a batch seem lost which is acknowledged
+     * afterwards, so the last two keep the cursors of their ends. */
+    struct bayeux_batch_end {
+        uint64_t batch;
+        struct buffer cursor;
+    } ends[2];
+
+    struct buffer connect_id; /* of the last connect */
+    bool connect_ids_differ;
+};
+
+void bayeux_delivery_connect(struct bayeux_session *session, struct bayeux_message *message);
+
+/* Sends the events and the connect's reply, if they are due. */
+void bayeux_delivery_serve(struct bayeux_session *session);
+
+/* Answers the held connect, if there is one, without events. */
+void bayeux_delivery_release(struct bayeux_session *session, const struct bayeux_reply *reply);
+
+/* The session has ended. */
+void bayeux_delivery_close(struct bayeux_session *session);

@@ -1,0 +1,178 @@
+/* Bayeux in HTTP requests: JSON or a form in a POST, and JSONP. Each is a line for one parcel.
+ * Thread: its loop's. */
+#include <ctype.h>
+#include <microhttpd.h>
+#include <sodium.h>
+
+#include "bridge/memory.h"
+#include "bridge/text.h"
+#include "http/bayeux/dispatch.h"
+#include "http/bayeux/over_socket.h"
+#include "http/bayeux/reply.h"
+#include "http/routes.h"
+#include "http/websocket.h"
+
+#define BROWSER_COOKIE "BAYEUX_BROWSER"
+
+struct exchange {
+    struct bayeux_line line;
+    struct request *request;
+};
+
+static struct request *request_of(struct bayeux_line *line)
+{
+    return CONTAINER_OF(line, struct exchange, line)->request;
+}
+
+static void let_go(void *context)
+{
+    struct bayeux_line *line = context;
+    line->is_gone = true;
+    shared_release(&line->shared);
+}
+
+static void make_script_safe(struct output *out)
+{
+    struct buffer flat = {0};
+    output_flatten(out, &flat);
+    output_clear(out);
+    text_add_script_safe(&out->bytes, buffer_slice(&flat));
+    buffer_free(&flat);
+}
+
+/* Clients take only a failed request for a reason to try again, so JSONP must not hide it. */
+static void fail(struct request *request, const struct refusal *why)
+{
+    request->callback = NULL;
+    request_refuse(request, why);
+}
+
+static void deliver(struct bayeux_line *line, struct bayeux_parcel *parcel)
+{
+    struct request *request = request_of(line);
+    struct output *out = &line->loop->scratch;
+    if (bayeux_parcel_unpack(parcel, out)) {
+        if (request->callback != NULL)
+            make_script_safe(out);
+        request_answer_output(request, MHD_HTTP_OK, TYPE_JSON, out);
+    } else {
+        fail(request, &(struct refusal){REFUSAL_UNAVAILABLE, "a newer connect has replaced this"});
+    }
+    let_go(line);
+}
+
+static void set_browser_cookie(struct request *request)
+{
+    unsigned char bytes[BAYEUX_BROWSER_SIZE / 2];
+    char name[BAYEUX_BROWSER_SIZE];
+    const char *prefix = loop_settings(request->loop)->path_prefix;
+    struct buffer cookie = {0};
+    randombytes_buf(bytes, sizeof bytes);
+    buffer_printf(&cookie, BROWSER_COOKIE "=%s; Path=%s/bayeux; HttpOnly; SameSite=Lax%s",
+                  sodium_bin2hex(name, sizeof name, bytes, sizeof bytes),
+                  prefix != NULL ? prefix : "", request_is_on_tls(request) ? "; Secure" : "");
+    request_add_header(request, "Set-Cookie", buffer_text(&cookie));
+    buffer_free(&cookie);
+}
+
+static void open_client(struct bayeux_line *line, struct client *client,
+                        const struct client_kind *kind)
+{
+    if (line->browser[0] == '\0')
+        set_browser_cookie(request_of(line));
+    client_open(client, kind, request_of(line));
+}
+
+static void destroy(struct shared *shared)
+{
+    free(CONTAINER_OF(shared, struct exchange, line.shared));
+}
+
+static struct bayeux_line *line_new(struct request *request)
+{
+    static const struct bayeux_line_ops ops = {.deliver = deliver, .open_client = open_client};
+    struct exchange *exchange = memory_zeroed(sizeof *exchange);
+    struct bayeux_line *line = &exchange->line;
+    shared_init(&line->shared, destroy);
+    exchange->request = request;
+    line->ops = &ops;
+    line->loop = request->loop;
+    request_address(request, line->address);
+
+    /* One left by the server that we replace may be longer than ours. */
+    const char *browser = request_cookie(request, BROWSER_COOKIE);
+    if (browser != NULL)
+        memcpy(line->browser, browser, strnlen(browser, sizeof line->browser - 1));
+    return line;
+}
+
+/* Decodes the form's `message` where it stands. Without one, the result is empty. */
+static struct slice form_message(struct buffer *body)
+{
+    struct slice rest = {buffer_text(body), body->len};
+    struct slice field;
+    struct slice name;
+    while (slice_split(&rest, '&', &field)) {
+        if (!slice_split(&field, '=', &name) || !slice_is(name, "message") || field.data == NULL)
+            continue;
+        char *value = body->data + (field.data - body->data);
+        value[field.len] = '\0';
+        for (char *plus = value; (plus = strchr(plus, '+')) != NULL;)
+            *plus = ' ';
+        return (struct slice){value, MHD_http_unescape(value)};
+    }
+    return SLICE("");
+}
+
+/* Faye labels its form text/plain, so the first byte decides. */
+static struct slice text_of(struct request *request)
+{
+    if (request->method == METHOD_GET)
+        return request_parameter(request, "message");
+    struct slice body = buffer_slice(&request->body);
+    size_t at = 0;
+    while (at < body.len && isspace((unsigned char)body.data[at]))
+        at++;
+    bool is_json = at < body.len && (body.data[at] == '[' || body.data[at] == '{');
+    return is_json ? body : form_message(&request->body);
+}
+
+/* Faye on another origin always handshakes by JSONP. That shows a site nothing but a session id,
+ * which it can use only where its origin is checked. */
+static bool check_jsonp(const struct request *request, const struct bayeux_call *call,
+                        struct refusal *why)
+{
+    return request->callback == NULL || loop_settings(request->loop)->jsonp ||
+           call->messages[0].verb == BAYEUX_HANDSHAKE ||
+           refuse(why, REFUSAL_FORBIDDEN,
+                  "JSONP is off but for the handshake, since any site could read it; set jsonp = "
+                  "true, or use another connection type with allow_origins");
+}
+
+void bayeux_handle(struct request *request)
+{
+    if (websocket_is_requested(request)) {
+        bayeux_socket_open(request);
+        return;
+    }
+    if (request->method == METHOD_GET && request->callback == NULL) {
+        fail(request, &(struct refusal){REFUSAL_BAD_REQUEST,
+                                        "/bayeux takes a POST, a WebSocket, or a GET with "
+                                        "`message`; Faye's EventSource is not offered"});
+        return;
+    }
+    struct refusal why;
+    struct bayeux_line *line = line_new(request);
+    struct bayeux_call *call = bayeux_call_parse(line, text_of(request), &why);
+    if (call != NULL && !check_jsonp(request, call, &why)) {
+        bayeux_call_free(call);
+        let_go(line);
+        fail(request, &why);
+        return;
+    }
+    request_hold(request, let_go, line);
+    if (call != NULL)
+        bayeux_dispatch(call);
+    else
+        bayeux_refuse_text(line, &why);
+}

@@ -1,0 +1,107 @@
+#include "http/bayeux/over_socket.h"
+
+#include "bridge/memory.h"
+#include "http/bayeux/dispatch.h"
+#include "http/bayeux/reply.h"
+#include "http/websocket.h"
+
+/* A client that sends on while this much of its messages and their replies is in memory is not
+ * reading. */
+enum {
+    LOAD_MAX = 8 << 20
+};
+
+struct bayeux_socket {
+    struct bayeux_line line;
+    struct websocket websocket;
+    struct client client; /* has the credentials for its handshakes */
+    struct list parcels;  /* for the next write */
+};
+
+static struct bayeux_socket *socket_of(struct websocket *websocket)
+{
+    return CONTAINER_OF(websocket, struct bayeux_socket, websocket);
+}
+
+static void deliver(struct bayeux_line *line, struct bayeux_parcel *parcel)
+{
+    struct bayeux_socket *socket = CONTAINER_OF(line, struct bayeux_socket, line);
+    list_append(&socket->parcels, &parcel->link);
+    websocket_wake(&socket->websocket);
+}
+
+static void open_client(struct bayeux_line *line, struct client *client,
+                        const struct client_kind *kind)
+{
+    const struct client *model = &CONTAINER_OF(line, struct bayeux_socket, line)->client;
+    client_open_like(client, kind, model, login_copy(model->login));
+}
+
+static void take_message(struct websocket *websocket, struct slice payload, bool is_text)
+{
+    struct bayeux_line *line = &socket_of(websocket)->line;
+    if (!is_text || line->load > LOAD_MAX + loop_settings(line->loop)->max_publish) {
+        websocket_close(websocket, is_text ? WEBSOCKET_POLICY : WEBSOCKET_UNWANTED_TYPE,
+                        CLOSE_PROTOCOL);
+        return;
+    }
+    struct refusal why;
+    struct bayeux_call *call = bayeux_call_parse(line, payload, &why);
+    if (call != NULL)
+        bayeux_dispatch(call);
+    else
+        bayeux_refuse_text(line, &why);
+}
+
+static bool fill(struct websocket *websocket, struct output *out, size_t limit)
+{
+    struct list *parcels = &socket_of(websocket)->parcels;
+    LIST_EACH (link, parcels) {
+        struct output_mark mark = output_mark(out);
+        if (mark.size >= limit)
+            return true;
+        if (bayeux_parcel_unpack(CONTAINER_OF(link, struct bayeux_parcel, link), out))
+            websocket_frame(out, mark, true);
+    }
+    return false;
+}
+
+static void closed(struct websocket *websocket, enum close_reason reason)
+{
+    struct bayeux_socket *socket = socket_of(websocket);
+    socket->line.is_gone = true;
+    LIST_EACH (link, &socket->parcels)
+        bayeux_parcel_drop(CONTAINER_OF(link, struct bayeux_parcel, link));
+    client_close(&socket->client, reason);
+    shared_release(&socket->line.shared);
+}
+
+static void dismiss(struct client *client, enum close_reason reason)
+{
+    websocket_dismiss(&CONTAINER_OF(client, struct bayeux_socket, client)->websocket, reason);
+}
+
+static void destroy(struct shared *shared)
+{
+    free(CONTAINER_OF(shared, struct bayeux_socket, line.shared));
+}
+
+void bayeux_socket_open(struct request *request)
+{
+    static const struct bayeux_line_ops line_ops = {.deliver = deliver, .open_client = open_client};
+    static const struct websocket_ops websocket_ops = {
+        .message = take_message, .fill = fill, .closed = closed};
+    static const struct client_kind kind = {
+        .transport = TRANSPORT_BAYEUX, .is_carrier = true, .dismiss = dismiss};
+    if (!websocket_check(request))
+        return;
+    struct bayeux_socket *socket = memory_zeroed(sizeof *socket);
+    shared_init(&socket->line.shared, destroy);
+    socket->line.ops = &line_ops;
+    socket->line.loop = request->loop;
+    socket->line.is_socket = true;
+    request_address(request, socket->line.address);
+    list_init(&socket->parcels);
+    client_open(&socket->client, &kind, request);
+    websocket_accept(&socket->websocket, &websocket_ops, request, NULL);
+}

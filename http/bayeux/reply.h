@@ -1,0 +1,43 @@
+/* The words of replies. Thread: that of the message's call. */
+#pragma once
+
+#include "http/bayeux/call.h"
+
+enum {
+    BAYEUX_HOLD_MS = 25000,
+    BAYEUX_TABS_INTERVAL_MS = 2000,
+};
+
+enum bayeux_advice {
+    BAYEUX_NO_ADVICE,
+    BAYEUX_RETRY,
+    BAYEUX_RETRY_LATER, /* another tab of this browser holds a connect */
+    BAYEUX_START_AGAIN,
+    BAYEUX_GIVE_UP,
+};
+
+/* Zeroed, it is plain success. */
+struct bayeux_reply {
+    const struct refusal *why;
+    const char *error; /* in place of `why`: the finished text */
+    enum bayeux_advice advice;
+    struct slice members; /* more of them, each behind a comma */
+    struct slice ext;     /* one more member of `ext` */
+};
+
+/* Appends a comma and an open object with the message's channel and id. */
+void bayeux_reply_open(struct buffer *out, const struct bayeux_message *message);
+
+/* Appends the rest of that object. */
+void bayeux_reply_close(struct buffer *out, const struct bayeux_reply *reply);
+
+/* Appends the whole reply to a message. */
+void bayeux_reply_add(struct buffer *out, const struct bayeux_message *message,
+                      const struct bayeux_reply *reply, int64_t now_ms);
+
+/* Adds the reply to the message's call, and releases that. */
+void bayeux_answer(struct bayeux_message *message, const struct bayeux_reply *reply,
+                   int64_t now_ms);
+
+/* The one reply to something that is not a call. Thread: the line's loop's. */
+void bayeux_refuse_text(struct bayeux_line *line, const struct refusal *why);

@@ -1,0 +1,222 @@
+#include "http/bayeux/session.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+#include "bridge/text.h"
+#include "http/bayeux/census.h"
+#include "http/bayeux/outbox.h"
+#include "http/bayeux/verbs.h"
+#include "http/refusal_log.h"
+
+/* Calls wait only for a key set, or for the broker's confirm before a disconnect. */
+enum {
+    WAITING_BYTES_MAX = 4 << 20
+};
+
+static struct bayeux_session *session_of(struct client *client)
+{
+    return CONTAINER_OF(client, struct bayeux_session, client);
+}
+
+void bayeux_session_wake(struct bayeux_session *session)
+{
+    task_schedule(session->client.loop, &session->task);
+}
+
+void bayeux_session_end(struct bayeux_session *session, const struct bayeux_ending *ending,
+                        enum close_reason reason)
+{
+    if (session->ending != NULL)
+        return;
+    session->ending = (void *)memory_copy(ending, sizeof *ending);
+    session->reason = reason;
+    bayeux_channels_clear(&session->channels);
+}
+
+struct bayeux_reply bayeux_session_farewell(const struct bayeux_session *session)
+{
+    const struct bayeux_ending *ending = session->ending;
+    if (session->reason == CLOSE_DONE || session->reason == CLOSE_SILENT)
+        return BAYEUX_UNKNOWN_CLIENT;
+    if (session->reason == CLOSE_GAP)
+        return (struct bayeux_reply){.error = ending->gap, .advice = BAYEUX_START_AGAIN};
+    bool is_unwelcome = session->client.dismissed && session->reason != CLOSE_SHUTDOWN;
+    return (struct bayeux_reply){.why = &ending->why,
+                                 .advice = is_unwelcome ? BAYEUX_GIVE_UP : BAYEUX_START_AGAIN};
+}
+
+void bayeux_session_refuse(struct bayeux_session *session, struct bayeux_message *message,
+                           const struct refusal *why)
+{
+    if (why->code == REFUSAL_UNAUTHORIZED && session->token_denial != NULL)
+        why = session->token_denial;
+    refusal_log_add(session->client.loop, session->client.login, why);
+    bayeux_answer(message, &(struct bayeux_reply){.why = why}, bayeux_session_now(session));
+}
+
+static void work_off_calls(struct bayeux_session *session)
+{
+    LIST_EACH (link, &session->calls) {
+        struct bayeux_call *call = CONTAINER_OF(link, struct bayeux_call, link);
+        while (call->next < call->count) {
+            struct bayeux_message *message = &call->messages[call->next];
+            if (!bayeux_verb_prepare(session, message))
+                return;
+            call->next++;
+            bayeux_verb_do(session, message);
+            json_decref(message->fields);
+            message->fields = NULL;
+        }
+        list_remove(link);
+        session->calls_size -= call->size;
+        bayeux_call_release(call);
+    }
+}
+
+static void close_session(struct bayeux_session *session)
+{
+    struct loop *loop = session->client.loop;
+    bayeux_outbox_clear(session);
+    work_off_calls(session);
+    bayeux_delivery_close(session);
+    task_cancel(&session->task);
+    timer_set(loop, &session->timer, NEVER);
+    HASH_DELETE(hh, loop->bayeux_sessions, session);
+    bayeux_census_leave(session->client.address);
+    client_close(&session->client, session->reason);
+    free(session->token);
+    free(session->token_denial);
+    free(session->ending);
+    free(session);
+}
+
+static void open_reader(struct bayeux_session *session)
+{
+    struct bayeux_ending ending = {0};
+    if (!bayeux_channels_open(&session->channels, &ending.why))
+        bayeux_session_end(session, &ending, CLOSE_DENIED);
+}
+
+/* A timer that is too early only costs a look, so it is not moved each time things are put off. */
+static void set_timer(struct bayeux_session *session)
+{
+    const struct bayeux_delivery *delivery = &session->delivery;
+    int64_t due_ms = delivery->connect != NULL ? delivery->connect_due_ms : session->expires_ms;
+    int64_t reader_ms = bayeux_channels_due(&session->channels);
+    if (due_ms <= bayeux_session_now(session))
+        due_ms = NEVER; /* the connect waits for other replies of its request */
+    if (reader_ms < due_ms)
+        due_ms = reader_ms;
+    if (session->timer.place == 0 || due_ms < session->timer.due_ms)
+        timer_set(session->client.loop, &session->timer, due_ms);
+}
+
+static void run(struct task *task)
+{
+    struct bayeux_session *session = CONTAINER_OF(task, struct bayeux_session, task);
+    int64_t now_ms = bayeux_session_now(session);
+    work_off_calls(session);
+    if (bayeux_channels_due(&session->channels) <= now_ms)
+        open_reader(session);
+    bayeux_delivery_serve(session);
+    if (session->delivery.connect == NULL && session->expires_ms <= now_ms) {
+        bayeux_session_end(session, &(struct bayeux_ending){0}, CLOSE_SILENT);
+        session->is_over = true;
+    }
+    if (session->is_over)
+        close_session(session);
+    else
+        set_timer(session);
+}
+
+static void fire(struct timer *timer)
+{
+    bayeux_session_wake(CONTAINER_OF(timer, struct bayeux_session, timer));
+}
+
+static void wake(struct client *client)
+{
+    bayeux_session_wake(session_of(client));
+}
+
+static void dismiss(struct client *client, enum close_reason reason)
+{
+    struct bayeux_ending ending = {0};
+    if (reason == CLOSE_SHUTDOWN)
+        refusal_set(&ending.why, REFUSAL_UNAVAILABLE, "this node is shutting down");
+    else if (reason == CLOSE_OPERATOR)
+        refusal_set(&ending.why, REFUSAL_FORBIDDEN, "an operator has ended this session");
+    else
+        refusal_set(&ending.why, REFUSAL_FORBIDDEN_ORIGIN,
+                    "the origin of this page is no longer in allow_origins");
+    bayeux_session_end(session_of(client), &ending, reason);
+    close_session(session_of(client));
+}
+
+static void renewed(struct client *client, const struct refusal *why)
+{
+    struct bayeux_session *session = session_of(client);
+    free(session->token_denial);
+    session->token_denial = why != NULL ? (void *)memory_copy(why, sizeof *why) : NULL;
+    if (why != NULL) {
+        free(session->token);
+        session->token = NULL;
+    }
+    bayeux_session_wake(session);
+}
+
+static const struct client_kind kind = {
+    .transport = TRANSPORT_BAYEUX, .wake = wake, .dismiss = dismiss, .renewed = renewed};
+
+static void make_id(char id[BAYEUX_ID_LEN + 1], const struct loop *loop)
+{
+    unsigned char bytes[BAYEUX_ID_LEN / 2] = {(unsigned char)(loop->index >> 8),
+                                              (unsigned char)loop->index};
+    randombytes_buf(bytes + BAYEUX_ID_LOOP_DIGITS / 2, BAYEUX_ID_SECRET_BYTES);
+    sodium_bin2hex(id, BAYEUX_ID_LEN + 1, bytes, sizeof bytes);
+}
+
+struct bayeux_session *bayeux_session_open(struct bayeux_line *line, struct refusal *why)
+{
+    struct loop *loop = line->loop;
+    if (!bayeux_census_admit(line->address, loop_settings(loop)->max_connections, why))
+        return NULL;
+    struct bayeux_session *session = memory_zeroed(sizeof *session);
+    line->ops->open_client(line, &session->client, &kind);
+    task_init(&session->task, run);
+    session->timer.fire = fire;
+    session->channels.client = &session->client;
+    list_init(&session->calls);
+    list_init(&session->publishes);
+    list_init(&session->requests);
+    make_id(session->id, loop);
+    HASH_ADD(hh, loop->bayeux_sessions, id, BAYEUX_ID_LEN, session);
+    return session;
+}
+
+struct bayeux_session *bayeux_session_find(struct loop *loop, struct slice id)
+{
+    struct bayeux_session *session = NULL;
+    if (id.len == BAYEUX_ID_LEN)
+        HASH_FIND(hh, loop->bayeux_sessions, id.data, id.len, session);
+    return session;
+}
+
+void bayeux_session_take(struct bayeux_session *session, struct bayeux_call *call)
+{
+    static const struct refusal too_many = {
+        REFUSAL_TOO_MANY, "too many messages of this session are waiting; wait for their replies"};
+    int64_t now_ms = bayeux_session_now(session);
+    if (session->calls_size > WAITING_BYTES_MAX) {
+        while (call->next < call->count)
+            bayeux_session_refuse(session, &call->messages[call->next++], &too_many);
+        bayeux_call_release(call);
+        return;
+    }
+    if (session->expires_ms < now_ms + BAYEUX_EXPIRY_MS)
+        session->expires_ms = now_ms + BAYEUX_EXPIRY_MS;
+    session->calls_size += call->size;
+    list_append(&session->calls, &call->link);
+    bayeux_session_wake(session);
+}

@@ -1,0 +1,70 @@
+/* A Bayeux session: a client that outlives its requests and sockets. It belongs to the loop that
+ * took its handshake, whose number begins its id. All that it does happens in one task, so nothing
+ * is entered twice. Thread: that loop's. */
+#pragma once
+
+#include "bridge/hash.h"
+#include "http/bayeux/channels.h"
+#include "http/bayeux/delivery.h"
+#include "http/bayeux/reply.h"
+
+enum {
+    BAYEUX_ID_LOOP_DIGITS = 4,
+    BAYEUX_ID_SECRET_BYTES = 16,
+    BAYEUX_ID_LEN = BAYEUX_ID_LOOP_DIGITS + 2 * BAYEUX_ID_SECRET_BYTES,
+
+    /* A hidden tab's timers may fire only once a minute. */
+    BAYEUX_EXPIRY_MS = 90000,
+};
+
+#define BAYEUX_UNKNOWN_CLIENT                                                                      \
+    ((struct bayeux_reply){.error = "402::Unknown client", .advice = BAYEUX_START_AGAIN})
+
+struct bayeux_session {
+    struct client client;
+    UT_hash_handle hh; /* in loop->bayeux_sessions */
+    char id[BAYEUX_ID_LEN + 1];
+    struct task task;
+    struct timer timer;
+    int64_t expires_ms;
+
+    struct list calls; /* that it has not been through */
+    size_t calls_size;
+    struct bayeux_channels channels;
+    struct bayeux_delivery delivery;
+    struct list publishes, requests; /* see outbox.h */
+    unsigned publish_count, request_count;
+
+    char *token;                  /* the last one taken from `ext` */
+    struct refusal *token_denial; /* why the last one offered was not */
+
+    /* Once it has ended, it stays only until a connect has heard why. */
+    struct bayeux_ending *ending;
+    enum close_reason reason;
+    bool is_over;
+};
+
+/* NULL, with `why`, if there is no room for one. Thread: the line's loop's. */
+struct bayeux_session *bayeux_session_open(struct bayeux_line *line, struct refusal *why);
+struct bayeux_session *bayeux_session_find(struct loop *loop, struct slice id);
+
+/* Takes over the call, and answers it in a later task. */
+void bayeux_session_take(struct bayeux_session *session, struct bayeux_call *call);
+
+void bayeux_session_wake(struct bayeux_session *session);
+
+/* Drops its channels. The first ending counts. */
+void bayeux_session_end(struct bayeux_session *session, const struct bayeux_ending *ending,
+                        enum close_reason reason);
+
+/* What an ended session says to any message. */
+struct bayeux_reply bayeux_session_farewell(const struct bayeux_session *session);
+
+/* Answers a message with a refusal, and counts that. */
+void bayeux_session_refuse(struct bayeux_session *session, struct bayeux_message *message,
+                           const struct refusal *why);
+
+static inline int64_t bayeux_session_now(const struct bayeux_session *session)
+{
+    return session->client.loop->now_ms;
+}

@@ -1,0 +1,13 @@
+/* What each kind of message asks of a session. Thread: the session's loop's. */
+#pragma once
+
+#include "http/bayeux/session.h"
+
+/* Tries a token in `ext`. False while the message must wait; the session is then woken. */
+bool bayeux_verb_prepare(struct bayeux_session *session, struct bayeux_message *message);
+
+/* The message gets its reply, now or later. */
+void bayeux_verb_do(struct bayeux_session *session, struct bayeux_message *message);
+
+/* The same for a message without a session. */
+void bayeux_verb_do_alone(struct loop *loop, struct bayeux_message *message);

@@ -7,7 +7,6 @@
 #include "http/origin.h"
 #include "http/server.h"
 
-#pragma weak bayeux_handle
 #pragma weak admin_handle
 
 static const struct route routes[] = {

@@ -57,6 +57,7 @@ static void settings_destroy(struct shared *shared)
     strings_free(&settings->listen);
     free(settings->admin_listen);
     free(settings->admin_token);
+    strings_free(&settings->admin_hosts);
     strings_free(&settings->allow_origins);
     strings_free(&settings->trusted_proxies);
     free(settings->path_prefix);

@@ -67,6 +67,7 @@ struct settings {
     struct shared shared;
     struct strings listen;
     char *admin_listen, *admin_token;
+    struct strings admin_hosts;
     unsigned workers; /* never 0 */
     struct strings allow_origins, trusted_proxies;
     bool allow_loopback_origins; /* for --feed */

@@ -48,6 +48,13 @@ bool check_optional_address(const char *text, struct fault *fault)
     return *text == '\0' || check_address(text, fault);
 }
 
+bool check_host(const char *text, struct fault *fault)
+{
+    return has_form(text, "^[A-Za-z0-9._-]+$") ||
+           fault_set(fault, "\"%s\" is not a bare host name; leave out scheme, port and path",
+                     text);
+}
+
 bool check_origin(const char *text, struct fault *fault)
 {
     if (has_form(text, "^(http://.*:80|https://.*:443)$"))

@@ -24,6 +24,9 @@ static const struct setting top[] = {
     {"admin_token_file", &type_password_file, TOP(admin_token),
      .help = "Holds the token for the console and its API. Without it they are served on a Unix "
              "socket only."},
+    {"admin_hosts", &type_list, TOP(admin_hosts), .check = check_host,
+     .help = "Host names, besides `localhost` and IP addresses, by which the admin port may be "
+             "called."},
     {"workers", &type_count, TOP(workers), .fallback = "0", .min = "0", .max = "256",
      .needs_restart = true,
      .help = "Threads that serve browsers; 0 is one for each core that the process may use."},
@@ -135,7 +138,8 @@ static const struct setting auth[] = {
     {"secret_file", &type_secret_file, AUTH(secret),
      .help = "Holds the shared secret of HMAC-signed tokens: 32 bytes or more."},
     {"jwks", &type_text, AUTH(jwks),
-     .help = "A file or URL with the JSON Web Key Set that verifies tokens."},
+     .help = "A file or URL with the JSON Web Key Set that verifies tokens. It needs `issuer` and "
+             "`audience`."},
     {"issuer", &type_text, AUTH(issuer), .help = "What a token's `iss` must be."},
     {"audience", &type_text, AUTH(audience), .help = "What a token's `aud` must be or hold."},
     {"cookie", &type_text, AUTH(cookie), .help = "The name of a cookie that carries the token."},

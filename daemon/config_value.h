@@ -12,6 +12,7 @@ bool check_filled(const char *text, struct fault *fault);
 bool check_amqp_name(const char *text, struct fault *fault);
 bool check_address(const char *text, struct fault *fault);
 bool check_optional_address(const char *text, struct fault *fault);
+bool check_host(const char *text, struct fault *fault);
 bool check_origin(const char *text, struct fault *fault);
 bool check_proxy(const char *text, struct fault *fault);
 bool check_path_prefix(const char *text, struct fault *fault);

@@ -38,7 +38,11 @@ static const char example[] = "listen        = {\"127.0.0.1:8080\"}\n"
                               "    allow { subscribe = {\"user.{sub}.#\"} }\n"
                               "}\n"
                               "\n"
-                              "auth { jwks = \"https://login.example.com/jwks.json\" }\n";
+                              "auth {\n"
+                              "    jwks     = \"https://login.example.com/jwks.json\"\n"
+                              "    issuer   = \"https://login.example.com\"\n"
+                              "    audience = \"harecast\"\n"
+                              "}\n";
 
 static void describe_kind(struct buffer *out, const struct setting *setting)
 {

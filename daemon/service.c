@@ -18,7 +18,7 @@
 
 enum {
     TICK_MS = 1000,
-    EXIT_GRACE_S = 5, /* what systemd is asked to allow beyond drain_time */
+    EXIT_GRACE_S = 30, /* after drain_time; a process that is still there then is stuck */
 };
 
 struct service {
@@ -181,10 +181,12 @@ static void drain(struct service *service)
 {
     int64_t drain_ms = service->hub->settings->drain_time_ms;
     service->is_draining = true;
-    (void)sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%jd",
-                     (intmax_t)(drain_ms + EXIT_GRACE_S * 1000) * 1000);
+    unsigned limit_s = (unsigned)(drain_ms / 1000) + EXIT_GRACE_S;
+    (void)alarm(limit_s);
+    (void)sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%u000000", limit_s);
     server_drain(service->server, service->listeners.public_inherited, note_drained, service);
-    journal(JOURNAL_INFO, "stopping: sending clients away over %g s; a second signal stops at once",
+    journal(JOURNAL_INFO,
+            "stopping: sending clients away within %g s; a second signal stops at once",
             (double)drain_ms / 1000);
 }
 

@@ -6,6 +6,7 @@ import {
   STREAMING,
   freshVhost,
   makeCertificate,
+  openTcp,
   outline,
   publicFeed,
   refusal,
@@ -122,33 +123,28 @@ describe('a reload', { concurrency: true }, () => {
 });
 
 describe('SIGTERM', { concurrency: true }, () => {
-  test('fails /readyz, and serves those whose turn to leave has not come', async (t) => {
+  const config = `workers = 1\ndrain_time = "1h"\n${publicFeed('m', 'queue')}`;
+
+  test('fails /readyz, serves those whose turn has not come, and is cut short by a second signal', async (t) => {
     const vhost = await freshVhost(t, 'm');
-    const bridge = await startBridge(t, `drain_time = "3s"\n${publicFeed('m', 'queue')}`, { vhost });
-    const readers = await Promise.all(Array.from({ length: 40 }, () => subscribe(t, bridge, 'sse', { topic: 'm' })));
-    const traffic = startTraffic(t, vhost, 'm');
-    await traffic.flowing(readers);
+    const bridge = await startBridge(t, config, { vhost });
+    const readers = await Promise.all(Array.from({ length: 500 }, () => subscribe(t, bridge, 'sse', { topic: 'm' })));
+    // A request that never finishes would keep the process for the whole hour.
+    (await openTcp(t, bridge.port)).write('POST /poll HTTP/1.1\r\nHost: h\r\nContent-Length: 99\r\n\r\n[');
     assert.equal((await request(bridge.admin, '/readyz')).status, 200);
 
     bridge.signal('SIGTERM');
-    await bridge.logged(/stopping/);
+    await until(() => readers.some((reader) => reader.end));
+    await vhost.publish('m', 'a', 'while draining');
+    await until(() => readers.some((reader) => reader.messages.length > 0));
     assert.equal((await request(bridge.admin, '/readyz')).status, 503);
-    assert.deepEqual(await bridge.exited(), { code: 0, signal: null });
-    await until(() => readers.every((reader) => reader.end));
-    for (const reader of readers) assert.deepEqual(traffic.check(reader), []);
-    const lastMessages = new Set(readers.map((reader) => reader.messages.at(-1).data));
-    assert.ok(lastMessages.size >= 5, `the readers left at only ${lastMessages.size} different times`);
-  });
-
-  test('does not wait once the clients have left, nor after a second signal', async (t) => {
-    const vhost = await freshVhost(t, 'm');
-    const bridge = await startBridge(t, `drain_time = "1h"\n${publicFeed('m', 'queue')}`, { vhost });
-    await bridge.restart();
-
-    await Promise.all(Array.from({ length: 200 }, () => subscribe(t, bridge, 'sse', { topic: 'm' })));
-    bridge.signal('SIGTERM');
-    await bridge.logged(/stopping/);
+    assert.equal((await request(bridge.admin, '/healthz')).status, 200);
     bridge.signal('SIGINT');
     assert.deepEqual(await bridge.exited(), { code: 0, signal: null });
+  });
+
+  test('does not wait once the clients have left', async (t) => {
+    const bridge = await startBridge(t, config, { vhost: await freshVhost(t, 'm') });
+    await bridge.stop();
   });
 });

@@ -5,12 +5,6 @@
 #include "bridge/text.h"
 #include "http/server.h"
 
-#define USER_HEADER "x-harecast-user"
-
-enum {
-    SHORT_STRING_MAX = 255 /* AMQP's, for properties */
-};
-
 struct publishing {
     struct publication publication;
     struct letter letter;
@@ -37,13 +31,7 @@ bool publish_parse_topic(struct slice text, struct topic *topic, struct refusal 
     return true;
 }
 
-static bool check_property(const char *name, struct slice value, struct refusal *why)
-{
-    return (value.len <= SHORT_STRING_MAX && (value.len == 0 || text_is_utf8(value))) ||
-           refuse(why, REFUSAL_BAD_REQUEST, "the %s must be UTF-8 of at most %d bytes", name,
-                  SHORT_STRING_MAX);
-}
-
+/* The uplink refuses what AMQP cannot carry, and headers that the broker would act on. */
 static bool check_spec(const struct publish_spec *spec, struct slice key,
                        const struct settings *settings, struct refusal *why)
 {
@@ -54,48 +42,17 @@ static bool check_spec(const struct publish_spec *spec, struct slice key,
     if (spec->reply_timeout_ms < 0 || spec->reply_timeout_ms > PUBLISH_REPLY_MAX_MS)
         return refuse(why, REFUSAL_BAD_REQUEST, "a request's timeout may be at most %d seconds",
                       PUBLISH_REPLY_MAX_MS / 1000);
-    return check_property("routing key", key, why) &&
-           check_property("content type", spec->content_type, why) &&
-           check_property("correlation id", spec->correlation_id, why);
-}
-
-/* Where subscribers see a header as a word of the key, it must be the word that was granted. */
-static bool check_key_header(const struct feed_settings *feed, struct slice key, const char *name,
-                             const json_t *value, struct refusal *why)
-{
-    for (size_t i = 0; i < feed->key_headers.count; i++) {
-        struct slice word = {0};
-        slice_split(&key, '.', &word);
-        if (strcmp(feed->key_headers.items[i], name) != 0)
-            continue;
-        char digits[CLAIM_DIGITS_SIZE];
-        struct buffer given = {0};
-        pattern_add_word(&given, claim_text(value, 0, digits));
-        bool agrees = given.len > 0 && slice_equal(buffer_slice(&given), word);
-        buffer_free(&given);
-        if (!agrees)
-            return refuse(why, REFUSAL_FORBIDDEN,
-                          "the header \"%s\" is word %zu of this feed's keys, so it must equal "
-                          "that word of the topic",
-                          name, i + 1);
-    }
-    return true;
-}
-
-/* The broker routes by CC and BCC too, past any grant. */
-static bool is_reserved(const char *name)
-{
-    return strcmp(name, "CC") == 0 || strcmp(name, "BCC") == 0 || strcmp(name, USER_HEADER) == 0;
+    return text_is_utf8(key) || refuse(why, REFUSAL_BAD_REQUEST, "the routing key must be UTF-8");
 }
 
 /* Copies, so that the broker's thread shares no value with this one. */
-static bool copy_headers(const struct feed_settings *feed, struct slice key, const json_t *given,
-                         json_t *headers, size_t *size, struct refusal *why)
+static bool copy_headers(const struct feed_settings *feed, const json_t *given, json_t *headers,
+                         size_t *size, struct refusal *why)
 {
     for (size_t i = 0; i < feed->headers.count; i++) {
         const char *name = feed->headers.items[i];
         const json_t *value = json_object_get(given, name);
-        if (value == NULL || json_is_null(value) || is_reserved(name))
+        if (value == NULL || json_is_null(value))
             continue;
         if (json_is_object(value) || json_is_array(value))
             return refuse(why, REFUSAL_BAD_REQUEST,
@@ -104,8 +61,6 @@ static bool copy_headers(const struct feed_settings *feed, struct slice key, con
         if (*size > PUBLISH_HEADERS_MAX)
             return refuse(why, REFUSAL_TOO_LARGE, "a message's headers may have %d bytes in all",
                           PUBLISH_HEADERS_MAX);
-        if (!check_key_header(feed, key, name, value, why))
-            return false;
         json_object_set_new(headers, name, json_deep_copy(value));
     }
     return true;
@@ -159,13 +114,13 @@ static struct publishing *prepare(struct loop *loop, const struct feed_settings 
     json_t *headers = json_object();
     struct quota_ticket ticket;
     if (!check_spec(spec, key, settings, why) ||
-        !copy_headers(feed, key, spec->headers, headers, &headers_size, why) ||
+        !copy_headers(feed, spec->headers, headers, &headers_size, why) ||
         !quota_admit(user, settings->publish_rate, size + headers_size + user.len, loop->now_ms,
                      &ticket, why)) {
         json_decref(headers);
         return NULL;
     }
-    json_object_set_new(headers, USER_HEADER, text_to_json(user));
+    json_object_set_new(headers, "x-harecast-user", text_to_json(user));
 
     struct publishing *publishing = memory_zeroed(size);
     struct publication *publication = &publishing->publication;

@@ -7,7 +7,7 @@
 #include "http/connection.h"
 #include "http/server.h"
 
-/* libmicrohttpd never gets a byte of body from us, so this need hold none. */
+/* The body does not pass through libmicrohttpd's buffer. */
 enum {
     BLOCK_SIZE = 16
 };
@@ -19,20 +19,28 @@ static void send_without_delay(int fd)
 }
 
 /* Called when the head is out, and again when the wire has given the socket back. */
-static ssize_t read_body(void *context, uint64_t position,
-                         char *data, // NOLINT(readability-non-const-parameter): a callback
-                         size_t room)
+static ssize_t read_body(void *context, uint64_t position, char *data, size_t room)
 {
     struct request *request = context;
+    struct socket socket = connection_socket(request->connection);
     (void)position;
-    (void)data;
     (void)room;
-    if (request->wire == NULL)
-        return request->cut_short ? MHD_CONTENT_READER_END_WITH_ERROR
-                                  : MHD_CONTENT_READER_END_OF_STREAM;
-    connection_suspend(request->connection);
-    wire_open(request->wire, connection_socket(request->connection));
-    return 0;
+    if (request->wire != NULL) {
+        connection_suspend(request->connection);
+        wire_open(request->wire, socket);
+        return 0;
+    }
+    if (!request->cut_short && !request->is_http_1_0)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+
+    /* 0.9.75 forgets a resumed connection that is closed from here, and keeps its socket until all
+     * older ones have gone. One whose write fails, it frees at once. */
+    if (request->cut_short)
+        shutdown(socket.fd, SHUT_RDWR);
+    else
+        socket_end_output(socket);
+    *data = '\n';
+    return 1;
 }
 
 static void respond(struct wire *wire, unsigned status, const char *type,

@@ -54,6 +54,7 @@ static void finish(struct wire *wire)
         request->cut_short = wire->stage == WIRE_ABORTED;
         connection_take_back(request->connection);
     } else {
+        loop_unwatch(wire->loop, wire->socket.fd, &wire->watch);
         close(wire->socket.fd);
         wire->loop->server->connections--;
     }

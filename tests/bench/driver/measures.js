@@ -1,5 +1,6 @@
 // Every measurement but capacity. Each takes a spec and runs in a scope of its own, and gives a
 // figure: {value, spread?, p99?, cpu?, note?, flaw?}. A `flaw` says why no target counts as met.
+import { until } from '../../system/lib/wait.js';
 import { broker, freshQueue } from './broker.js';
 import { token } from './harecast.js';
 import { Load, faultless, startGenerator } from './load.js';
@@ -90,10 +91,16 @@ export async function twoNodes(spec) {
   return summarise([await steady(load, 1 + pace.windows)], (step) => step.p99);
 }
 
-/** Publishes `count` messages, and returns once the one reader has seen them all. */
+async function pollOnce(load, query) {
+  return (await fetch(`http://127.0.0.1:${load.server.port}/poll?${query}`)).json();
+}
+
+/** Publishes `count` messages with nobody reading, and returns once the server has the last. */
 async function fill(load, count) {
-  await load.connect(load.generator, { readers: 1, transport: 'sse', query: 'topic=b' });
   faultless(await load.step(FLOOD, count / FLOOD, { patience: 60 }));
+  const stamp = `+${[...(count - 1).toString(8).padStart(7, '0')].reverse().join('')}`;
+  const hasLast = async () => (await pollOnce(load, 'topic=b&recent=1')).events[0].data?.s === stamp;
+  await until(hasLast, 'the last message to reach the server');
 }
 
 /** The worst time for new readers to connect and receive `backlog` earlier messages. */
@@ -111,7 +118,7 @@ async function timeCatchingUp(load, query) {
 
 export async function resume(spec) {
   const load = await Load.start(spec);
-  const { cursor } = await (await fetch(`http://127.0.0.1:${load.server.port}/poll?topic=b/t`)).json();
+  const { cursor } = await pollOnce(load, 'topic=b/t');
   await fill(load, spec.backlog);
   return timeCatchingUp(load, `topic=b/t&cursor=${cursor}`);
 }

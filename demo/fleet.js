@@ -12,7 +12,7 @@ function load(site, server, seconds) {
   const wave = 11 * Math.sin(seconds / 3 + x * 0.6 + y * 0.5 + site);
   const distance = Math.hypot(x - 4.5 - 4 * Math.sin(seconds / 7 + site * 3), y - 2 - 2 * Math.cos(seconds / 9 + site));
   const spot = 56 * Math.max(0, Math.sin(seconds / 11 + site * 1.7)) ** 2 * Math.exp(-(distance ** 2) / 6);
-  return Math.round(Math.min(100, swell + wave + spot + 6 * (Math.random() - 0.5)));
+  return Math.round(Math.min(99, swell + wave + spot + 6 * (Math.random() - 0.5)));
 }
 
 export function runFleet(publish) {

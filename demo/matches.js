@@ -16,9 +16,9 @@ const REVIEW_LIFE_MS = 60000;
 // What can happen in a tick: its chance, where the ball is, what it counts as, and the words.
 const PLAYS = [
   { kind: 'goal', chance: 0.016, at: 1, counts: ['Shots', 'On target'], lines: [
-    'GOAL! % score. Number @ turns and finds the bottom corner.',
-    'GOAL for %! A header from number @ at the far post.',
-    'GOAL! Number @ curls one in from distance for %.'] },
+    '% score! Number @ turns and finds the bottom corner.',
+    'It is in! Number @ heads home for % at the far post.',
+    'Number @ curls one in from distance for %!'] },
   { kind: 'save', chance: 0.04, at: 0.94, counts: ['Shots', 'On target'], lines: [
     'Number @ hits it low for %, and the keeper gets down well.',
     'What a save! % were already celebrating.',
@@ -80,7 +80,7 @@ class Match {
     if (play.kind === 'goal') this.goals[side].push({ minute: this.minute, number });
     for (const name of play.counts) this.stats[name][side]++;
     this.say(play.kind, pick(play.lines).replace('%', team).replace('@', number));
-    if (play.kind === 'foul') {
+    if (play.kind === 'foul' && this.live) {
       const incident = { match: this.id, minute: this.minute, text: `the tackle by number ${number} of ${team}` };
       this.publish(`review.${this.id}`, incident, { expiration: REVIEW_LIFE_MS });
     }
@@ -105,6 +105,7 @@ export async function runMatches(channel, publish, reply) {
   const matches = FIXTURES.map(({ from, teams }, index) => {
     const match = new Match(index + 1, teams, publish);
     while (match.minute < from) match.tick();
+    match.live = true;
     match.report();
     return match;
   });

@@ -4,7 +4,7 @@
 import { $, element, painter, subscribe } from './page.js';
 
 const HOT = 80;
-const SHADES = ['#14233a', '#17304d', '#184060', '#175470', '#166b7a', '#1d857d', '#55a06b', '#b3ad48', '#f39a3d', '#ff6a4d', '#ff4d6a'];
+const SHADES = ['#131f33', '#152842', '#173452', '#184463', '#175873', '#16707c', '#3f9c7c', '#c2b44a', '#f7953d', '#ff5c5c'];
 
 const sites = new Map();
 const servers = new Map();
@@ -61,9 +61,9 @@ function onChange({ topic, data }) {
 function plot(name, value) {
   const values = (series[name] = [...series[name].slice(-59), value]);
   const top = 1.15 * Math.max(1, ...values, ...(name === 'hot' ? [] : series.published));
-  const points = values.map((each, index) => `${60 - values.length + index} ${20 - (20 * each) / top}`);
+  const points = values.map((each, index) => `${(59 * index) / Math.max(1, values.length - 1)} ${20 - (20 * each) / top}`);
   $(`#${name}`).value = Math.round(value).toLocaleString('en');
-  $(`#${name} + svg path`).setAttribute('d', `M${60 - values.length} 22L${points.join('L')}H61V22`);
+  $(`#${name} + svg path`).setAttribute('d', `M-1 22V${20 - (20 * values[0]) / top}L${points.join('L')}H61V22`);
 }
 
 // The publisher numbers its messages, which tells the page how many it was spared.
@@ -75,7 +75,7 @@ function summarise() {
     plot('received', (now.received - before.received) / seconds);
   }
   before = now;
-  plot('hot', [...servers.values()].filter(({ load }) => load > HOT).length);
+  plot('hot', [...servers.values()].filter(({ load }) => load >= HOT).length);
   $('#keys').value = servers.size;
   for (const site of sites.values())
     site.mean.value = `${Math.round(site.servers.reduce((sum, { load }) => sum + load, 0) / site.servers.length)}%`;

@@ -8,10 +8,10 @@ const KINDS = { goal: 'Goal', save: 'Save', card: 'Card', corner: 'Corner', repo
 
 const scores = new Map();
 const commentary = new Map();
-const incidents = new Map();
 let selected = '1';
 let trail = [];
 let duty;
+let incident;
 
 const matchOf = (topic) => topic.split('.')[1];
 const clock = ({ over, minute }) => (over ? 'Full time' : `${minute}′`);
@@ -71,11 +71,11 @@ function onCommentary({ topic, data }) {
 }
 
 async function askForStatistics() {
-  const [id, began] = [selected, performance.now()];
+  const id = selected;
   try {
     const { minute, stats } = await client.request(`matches/stats.${id}`, {}, { timeout: 5 });
     if (id !== selected) return;
-    $('#asked').value = `at ${minute}′, in ${Math.round(performance.now() - began)} ms`;
+    $('#asked').value = `as of ${minute}′`;
     $('#stats').replaceChildren(...Object.entries(stats).map(([name, [home, away]]) => {
       const row = element('div', '', element('b', '', home), element('span', '', name), element('b', '', away), element('i', ''));
       row.style.setProperty('--share', `${home + away ? (100 * home) / (home + away) : 50}%`);
@@ -99,32 +99,31 @@ async function comment(id, kind, text) {
 }
 
 function drawReview(note) {
-  const [[key, message] = []] = incidents;
-  if (!message) {
+  if (!incident) {
     const idle = duty ? 'Waiting for an incident…' : 'Go on duty in two tabs: each incident goes to one of them, and to the other if that one leaves.';
     return $('#review').replaceChildren(element('p', '', note ?? idle));
   }
-  const { match, minute, text } = message.data;
+  const { match, minute, text } = incident.data;
   const verdicts = ['Foul', 'Fair'].map((verdict) => {
     const button = element('button', '', verdict);
     button.onclick = async () => {
+      const judged = incident;
       if (!(await comment(String(match), 'review', `${verdict}, says the review of ${text}.`))) return;
-      incidents.get(key)?.ack();
-      incidents.delete(key);
+      judged.ack();
+      if (incident === judged) incident = undefined;
       select(String(match));
       drawReview();
     };
     return button;
   });
-  const waiting = incidents.size > 1 ? ` (${incidents.size - 1} more waiting)` : '';
-  $('#review').replaceChildren(element('p', 'incident', `${minute}′ Judge ${text}.${waiting}`), ...verdicts);
+  $('#review').replaceChildren(element('p', 'incident', `${minute}′ Judge ${text}.`), ...verdicts);
 }
 
 function select(id) {
   selected = id;
   trail = [];
   $('#lines').replaceChildren(...(commentary.get(id) ?? []));
-  $('#command').textContent = `amqp-publish -u ${settings.broker} -e sport -r match.${id}.commentary -b 'Hello from the stands'`;
+  $('#command').textContent = `amqp-publish -u ${settings.broker} -e sport -r match.${id}.commentary -b 'Come on!'`;
   drawScores();
   askForStatistics();
 }
@@ -137,13 +136,15 @@ $('#report').onsubmit = async (event) => {
 };
 $('#duty').onchange = ({ target }) => {
   duty?.close();
-  incidents.clear();
-  // An incident left too long comes again, and replaces its earlier self.
-  duty = target.checked ? client.subscribe('reviews', (message) => {
-    incidents.set(JSON.stringify(message.data), message);
-    drawReview();
-  }) : undefined;
-  for (const type of ['error', 'closed']) duty?.on(type, (error) => drawReview(error.message));
+  duty = incident = undefined;
+  if (target.checked) {
+    const onIncident = (message) => {
+      incident = message;
+      drawReview();
+    };
+    duty = client.subscribe('reviews', onIncident, { prefetch: 1 });
+    for (const type of ['error', 'closed']) duty.on(type, (error) => drawReview(error.message));
+  }
   drawReview();
 };
 

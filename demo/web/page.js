@@ -33,6 +33,7 @@ const plain = chosen in transports;
 
 export const client = connect(settings.bridge, {
   transport: plain ? 'auto' : chosen,
+  heartbeat: 2000,
   token: async () => (await fetch('token', { method: 'POST' })).text(),
 });
 

@@ -1,8 +1,9 @@
 // The Comet transports with nothing but the browser's own means, and no harecast.js.
 // Each takes the bridge's URL and a query, calls `batch` with every {events, cursor},
-// and settles when its connection ends or `signal` is aborted.
+// and settles when its connection ends or `signal` is aborted, which cleans up after it.
 
 const RETRY_MS = 1000;
+const SILENCE_MS = 5000; // over twice the `heartbeat` of the demo's bridge
 
 const aborted = (signal) => new Promise((resolve) => signal.addEventListener('abort', resolve));
 
@@ -61,16 +62,23 @@ export const transports = {
     }
   },
 
-  // A frame has finished loading when its response has ended.
+  // A frame has loaded when its response has ended. Only silence shows that it broke off.
   async iframe(bridge, query, batch, signal) {
     const frame = document.createElement('iframe');
     frame.hidden = true;
     frame.src = `${bridge}/stream?format=iframe&origin=${encodeURIComponent(location.origin)}&${query}`;
-    const listener = ({ source, data }) => source === frame.contentWindow && batch(data);
-    addEventListener('message', listener);
-    document.body.append(frame);
-    await Promise.race([new Promise((resolve) => (frame.onload = resolve)), aborted(signal)]);
-    removeEventListener('message', listener);
+    await new Promise((resolve) => {
+      let silence = setTimeout(resolve, SILENCE_MS);
+      addEventListener('message', ({ source, data }) => {
+        if (source !== frame.contentWindow) return;
+        clearTimeout(silence);
+        silence = setTimeout(resolve, SILENCE_MS);
+        batch(data);
+      }, { signal });
+      frame.onload = resolve;
+      aborted(signal).then(resolve);
+      document.body.append(frame);
+    });
     frame.remove();
   },
 };

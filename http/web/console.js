@@ -74,10 +74,22 @@ function code(value) {
   return element('code', '', text.length > TEXT_SHOWN ? `${text.slice(0, TEXT_SHOWN)}…` : text);
 }
 
-/** Leaves the page alone while the operator selects text there. @param {string} id @param {Node[]} nodes */
+/**
+ * Leaves the element alone while the operator selects text in it, or tabs through it.
+ * @param {string} id @param {Node[]} nodes
+ */
 function redraw(id, nodes) {
   const selection = getSelection();
-  if (selection?.isCollapsed || !byId(id).contains(selection?.anchorNode ?? null)) byId(id).replaceChildren(...nodes);
+  const selected = selection && !selection.isCollapsed && byId(id).contains(selection.anchorNode);
+  if (!selected && !byId(id).querySelector(':focus-visible')) byId(id).replaceChildren(...nodes);
+}
+
+/** JSON.parse, but ids past 2^53 keep their digits where the browser can. @param {string} text */
+function parse(text) {
+  const { rawJSON } = /** @type {{rawJSON?: (source: string) => unknown}} */ (JSON);
+  /** @param {string} _ @param {unknown} value @param {any} [context] */
+  const keep = (_, value, context) => (typeof value === 'number' && Math.abs(value) >= 2 ** 53 ? rawJSON?.(context.source) : value);
+  return JSON.parse(text, rawJSON && keep);
 }
 
 /** @param {string} path @param {RequestInit} [options] */
@@ -175,6 +187,7 @@ async function showSessions() {
 /** @param {string} user */
 function chooseUser(user) {
   shownUser = field('who', 'user').value = user;
+  field('who', 'user').focus();
   button('disconnect').disabled = true;
   return showSessions();
 }
@@ -185,9 +198,9 @@ const finding = (good, title, ...details) =>
 
 async function explain() {
   const who = field('explain', 'who').value.trim().replace(/^Bearer\s+/i, '');
-  const identity = who.startsWith('{') ? { claims: JSON.parse(who) } : { token: who || undefined };
+  const identity = who.startsWith('{') ? { claims: parse(who) } : { token: who || undefined };
   const body = JSON.stringify({ topic: field('explain', 'topic').value.trim(), ...identity });
-  const answer = await (await call('explain', { method: 'POST', body })).json();
+  const answer = parse(await (await call('explain', { method: 'POST', body })).text());
   const { identity: claims, identity_error: failure, subscribe, publish, feed, last } = answer;
   /** @type {{feed: string, subscribe: string[]}[]} */
   const grants = answer.grants;
@@ -218,7 +231,7 @@ async function readTail(topic, signal) {
   for (let rest = '', total = 0, piece; !(piece = await reader.read()).done; ) {
     const lines = (rest + piece.value).split('\n');
     rest = lines.pop() ?? '';
-    const events = lines.flatMap((line) => (line ? JSON.parse(line).events : [])).filter(({ type }) => !/ready|heartbeat/.test(type));
+    const events = lines.flatMap((line) => (line ? parse(line).events : [])).filter(({ type }) => !/ready|heartbeat/.test(type));
     total += events.length;
     byId('events').prepend(...events.slice(-TAIL_ROWS).reverse().map(drawEvent));
     for (const old of [...byId('events').children].slice(TAIL_ROWS)) old.remove();

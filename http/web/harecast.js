@@ -59,7 +59,7 @@ export function connect(url, options = {}) {
   let newest, /** @type {T.Ticket | undefined} */ presented;
   /** @type {T.Timer} */
   let retryTimer, /** @type {T.Timer} */ silenceTimer, /** @type {T.Timer} */ fallTimer;
-  let ids = 0, tries = 0, patience = 1, up = false, held = false;
+  let ids = 0, messages = 0, tries = 0, patience = 1, up = false, held = false;
   const crowd = tabs(base.host, 2 * heartbeat, () => held && poll());
 
   /** @param {T.Listener[1]} handler @param {unknown} value @param {T.Entry} [entry] */
@@ -157,6 +157,7 @@ export function connect(url, options = {}) {
     entry.tries = 0;
     if (tag) event.ack = () => void (socket === source && send({ op: 'ack', id: entry.id, tag }));
     if (!type) {
+      messages++;
       patience = 1;
       guard(entry.handler, event, entry);
     } else if (type !== 'ready' || !entry.ready) {
@@ -275,6 +276,7 @@ export function connect(url, options = {}) {
     while (polling === mine) {
       const asked = [...entries.values()].filter((entry) => !entry.pause);
       if (!asked.length) return;
+      const before = messages;
       crowd.announce();
       held = client.state === 'open' && crowd.mayHold();
       const limit = setTimeout(() => {
@@ -286,6 +288,7 @@ export function connect(url, options = {}) {
         const response = await post('poll?wait=' + wait, asked.map(wish), mine.signal, (presented = ticket()));
         const body = await response.json();
         if (polling !== mine) return;
+        if (body.error === 'too_many') emit('error', failure(body));
         if (!response.ok && (response.status > 413 || !body.message)) throw body;
         held = false;
         become('open', 'poll');
@@ -298,7 +301,7 @@ export function connect(url, options = {}) {
       } finally {
         clearTimeout(limit);
       }
-      if (!crowd.mayHold()) await new Promise((resolve) => setTimeout(resolve, 1000));
+      if (messages === before && !crowd.mayHold()) await new Promise((resolve) => setTimeout(resolve, 1000));
     }
   }
 
@@ -334,11 +337,15 @@ export function connect(url, options = {}) {
     return ask(op, what, false);
   }
 
-  function wake() {
-    if (globalThis.document?.hidden) return;
-    crowd.show();
-    if (up) probe();
-    else open();
+  /** @param {Event} event */
+  function wake({ type }) {
+    if (!globalThis.document?.hidden) crowd.show();
+    if (up) return probe();
+    if (type === 'online') {
+      stopPolling();
+      hangUp();
+    }
+    open();
   }
 
   /** @type {T.Client} */

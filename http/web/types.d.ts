@@ -50,6 +50,8 @@ export interface SubscribeOptions {
   latest?: number;
   /** Only messages with these headers, each as `NAME:VALUE`. */
   where?: string | string[];
+  /** On a work feed: how many messages it may hold unacknowledged; 10 by default. */
+  prefetch?: number;
   /** Go on after an earlier subscription's `cursor`. */
   cursor?: string;
 }

@@ -1,0 +1,101 @@
+/* The admin port: which path is served by what, and to whom. */
+#include "http/admin/admin.h"
+
+#include "bridge/text.h"
+#include "http/admin/guard.h"
+#include "http/assets.h"
+#include "http/login.h"
+#include "http/routes.h"
+
+#define METHODS_READ (METHOD_GET | METHOD_HEAD)
+
+static void console_handle(struct request *request)
+{
+    bool is_page = strcmp(request->path, "/") == 0;
+    const struct asset *asset = assets_find(is_page ? "console.html" : request->path + 1);
+    request_add_header(request, "Content-Security-Policy",
+                       "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+                       "frame-ancestors 'none'");
+    request_answer(request, 200, asset->content_type, (struct slice){asset->bytes, asset->size});
+}
+
+/* The public /stream, with every grant. */
+static void tail_handle(struct request *request)
+{
+    request->login = login_for_admin(request->loop);
+    stream_handle(request);
+}
+
+static const struct route routes[] = {
+    {"/healthz", METHODS_READ, ROUTE_OPEN, health_handle_alive},
+    {"/readyz", METHODS_READ, ROUTE_OPEN, health_handle_ready},
+    {"/metrics", METHODS_READ, ROUTE_OPEN, metrics_handle},
+    {"/", METHODS_READ, 0, console_handle},
+    {"/console.css", METHODS_READ, 0, console_handle},
+    {"/console.js", METHODS_READ, 0, console_handle},
+    {"/api/feeds", METHODS_READ, 0, overview_handle},
+    {"/api/sessions", METHOD_GET | METHOD_DELETE, 0, sessions_handle},
+    {"/api/explain", METHOD_POST, 0, explain_handle},
+    {"/api/tail", METHOD_GET, 0, tail_handle},
+};
+
+static const char *method_names(unsigned methods)
+{
+    if (methods & METHOD_POST)
+        return "POST";
+    if (methods & METHOD_DELETE)
+        return "GET, DELETE";
+    return methods & METHOD_HEAD ? "GET, HEAD" : "GET";
+}
+
+static bool find_route(struct request *request, struct refusal *why)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        const struct route *route = &routes[i];
+        if (strcmp(route->path, request->path) != 0)
+            continue;
+        request->route = route;
+        if (route->methods & request->method)
+            return true;
+        request_add_header(request, "Allow", method_names(route->methods));
+        return refuse(why, REFUSAL_METHOD_NOT_ALLOWED, "%s takes %s", route->path,
+                      method_names(route->methods));
+    }
+    return refuse(why, REFUSAL_NOT_FOUND,
+                  "this is the admin port, with /healthz, /readyz, /metrics, /api/ and the console "
+                  "at /; browsers subscribe on the port of `listen`");
+}
+
+static bool admit(struct request *request, struct refusal *why)
+{
+    const struct settings *settings = loop_settings(request->loop);
+    const char *host = request_header(request, "Host");
+    if (!guard_check_host(settings, host, why) ||
+        !guard_check_origin(request_header(request, "Origin"), host, why) ||
+        !find_route(request, why))
+        return false;
+    if ((request->route->flags & ROUTE_OPEN) || request_is_on_unix_socket(request) ||
+        guard_check_token(settings, request_header(request, "Authorization"), why))
+        return true;
+    if (why->code == REFUSAL_UNAUTHORIZED)
+        request_add_header(request, "WWW-Authenticate", "Basic realm=\"Harecast admin token\"");
+    return false;
+}
+
+void admin_handle(struct request *request)
+{
+    struct refusal why;
+    if (admit(request, &why))
+        request->route->handle(request);
+    else
+        request_refuse(request, &why);
+}
+
+void admin_answer(struct request *request, json_t *value)
+{
+    struct buffer body = {0};
+    text_add_json(&body, value);
+    request_answer(request, 200, TYPE_JSON, buffer_slice(&body));
+    buffer_free(&body);
+    json_decref(value);
+}

@@ -1,0 +1,23 @@
+/* The admin port's handlers. admin_handle calls them once it has checked the request.
+ * Thread: the request's loop's. */
+#pragma once
+
+#include <jansson.h>
+
+#include "http/request.h"
+
+void health_handle_alive(struct request *request);
+void health_handle_ready(struct request *request);
+void metrics_handle(struct request *request);
+void overview_handle(struct request *request);
+void sessions_handle(struct request *request);
+void explain_handle(struct request *request);
+
+/* Adds the counters of every loop to `sums`. */
+void metrics_sum_loops(const struct server *server, struct loop_counters *sums);
+
+/* One feed as /api/feeds shows it; the caller owns the result. */
+json_t *overview_describe_feed(const struct hub_feed *feed, int64_t now_ms);
+
+/* Answers 200, and releases `value`. */
+void admin_answer(struct request *request, json_t *value);

@@ -1,0 +1,169 @@
+/* /api/explain: would this identity get this topic, and has anything been published to it?
+ * The verdicts come from bridge/access, as a real client's do. */
+#include "bridge/feed.h"
+#include "bridge/memory.h"
+#include "bridge/text.h"
+#include "http/admin/admin.h"
+#include "http/login.h"
+
+struct question {
+    struct request *request;
+    json_t *body;
+    struct topic topic;  /* points into `body` */
+    struct login *login; /* for a token; otherwise NULL */
+};
+
+static json_t *describe_refusal(const struct refusal *why)
+{
+    return json_pack("{ss so}", "error", refusal_label(why->code), "message",
+                     text_to_json(slice_of(why->message)));
+}
+
+static json_t *describe_verdict(bool allowed, const struct refusal *why)
+{
+    json_t *verdict = allowed ? json_object() : describe_refusal(why);
+    json_object_set_new(verdict, "allowed", json_boolean(allowed));
+    return verdict;
+}
+
+/* Takes over `value`. */
+static void add_member(struct buffer *out, const char *name, json_t *value)
+{
+    buffer_printf(out, "\"%s\":", name);
+    text_add_json(out, value);
+    buffer_add_byte(out, ',');
+    json_decref(value);
+}
+
+static void add_publish_verdict(struct buffer *out, const struct hub *hub, struct caller caller,
+                                struct topic topic)
+{
+    struct buffer key = {0};
+    struct refusal why;
+    bool allowed = access_publish(hub, caller, topic, &key, &why) != NULL;
+    add_member(out, "publish", describe_verdict(allowed, &why));
+    buffer_free(&key);
+}
+
+/* Whether `bind` shuts out this very key. With key_headers, `bind` is not about these keys. */
+static bool is_unbound(const struct feed_settings *feed, struct slice pattern)
+{
+    if (feed->bind.count == 0 || feed->key_headers.count > 0 || !pattern_is_literal(pattern))
+        return false;
+    for (size_t i = 0; i < feed->bind.count; i++)
+        if (pattern_matches(slice_of(feed->bind.items[i]), pattern))
+            return false;
+    return true;
+}
+
+/* The message is spliced in as subscribers get it, since jansson would round its numbers. */
+static void add_last_message(struct buffer *out, const struct hub_feed *feed, struct slice pattern,
+                             int64_t now_ms)
+{
+    struct entry *entry = feed ? feed_newest_match(feed->feed, pattern) : NULL;
+    add_member(out, "last_age_ms", entry ? json_integer(now_ms - entry->arrived_ms) : json_null());
+    buffer_add_text(out, "\"last\":");
+    buffer_add(out, entry ? entry->json : SLICE("null"));
+    if (entry)
+        shared_release(&entry->shared);
+}
+
+static void answer(struct request *request, struct caller caller, struct topic topic)
+{
+    const struct hub *hub = request->loop->router.hub;
+    const struct hub_feed *feed = hub_find(hub, topic.feed);
+    int64_t now_ms = request->loop->now_ms;
+    struct buffer plain = {0};
+    struct refusal why;
+    bool allowed = access_subscribe(hub, caller, topic, &plain, &why) != NULL;
+    struct slice pattern = allowed || plain.len ? buffer_slice(&plain) : topic.pattern;
+    struct refusal unusable;
+    bool searchable = feed && pattern_check(pattern, &unusable);
+
+    struct buffer out = {0};
+    buffer_add_byte(&out, '{');
+    add_member(&out, "identity",
+               caller.identity ? json_deep_copy(caller.identity->claims) : json_null());
+    add_member(&out, "identity_error",
+               caller.failure ? describe_refusal(caller.failure) : json_null());
+    add_member(&out, "grants", access_grants(hub, caller.identity));
+    add_member(&out, "pattern", text_to_json(pattern));
+    add_member(&out, "subscribe", describe_verdict(allowed, &why));
+    add_publish_verdict(&out, hub, caller, topic);
+    add_member(&out, "feed", feed ? overview_describe_feed(feed, now_ms) : json_null());
+    add_member(&out, "unbound", json_boolean(searchable && is_unbound(feed->settings, pattern)));
+    add_last_message(&out, searchable ? feed : NULL, pattern, now_ms);
+    buffer_add_byte(&out, '}');
+    request_answer(request, 200, TYPE_JSON, buffer_slice(&out));
+    buffer_free(&out);
+    buffer_free(&plain);
+}
+
+static void forget(void *context)
+{
+    struct question *question = context;
+    if (question->login)
+        login_free(question->login);
+    json_decref(question->body);
+    free(question);
+}
+
+static void answer_for_token(void *context)
+{
+    struct question *question = context;
+    if (login_is_pending(question->login))
+        return;
+    answer(question->request, login_caller(question->login), question->topic);
+    forget(question);
+}
+
+/* Claims are taken on trust, as if check_url had returned them. */
+static void answer_for_claims(const struct question *question, json_t *claims)
+{
+    struct refusal why;
+    struct identity *identity = claims ? identity_new(claims, &why) : NULL;
+    struct caller caller = {identity, claims && !identity ? &why : NULL};
+    answer(question->request, caller, question->topic);
+    if (identity)
+        shared_release(&identity->shared);
+}
+
+static bool read_question(struct question *question, json_t **token, json_t **claims,
+                          struct refusal *why)
+{
+    struct slice text = buffer_slice(&question->request->body);
+    json_error_t error;
+    const char *topic = NULL;
+    question->body = json_loadb(text.data, text.len, 0, &error);
+    if (!question->body ||
+        json_unpack_ex(question->body, &error, JSON_STRICT, "{ss s?o s?o}", "topic", &topic,
+                       "token", token, "claims", claims) != 0 ||
+        (*token && !json_is_string(*token)) || (*claims && (*token || !json_is_object(*claims))))
+        /* jansson's own message is left out: it could quote the token. */
+        return refuse(why, REFUSAL_BAD_REQUEST,
+                      "send a JSON object with the string \"topic\", and at most one of the string "
+                      "\"token\" and the object \"claims\"");
+    return topic_parse(slice_of(topic), &question->topic, why);
+}
+
+void explain_handle(struct request *request)
+{
+    struct question *question = memory_zeroed(sizeof *question);
+    question->request = request;
+    json_t *token = NULL;
+    json_t *claims = NULL;
+    struct refusal why;
+    if (!read_question(question, &token, &claims, &why)) {
+        request_refuse(request, &why);
+    } else if (token == NULL) {
+        answer_for_claims(question, claims);
+    } else {
+        question->login = login_from_token(request->loop, text_of_json(token));
+        login_observe(question->login, answer_for_token, question);
+        if (login_is_pending(question->login))
+            request_hold(request, forget, question);
+        answer_for_token(question);
+        return;
+    }
+    forget(question);
+}

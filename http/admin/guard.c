@@ -1,0 +1,96 @@
+/* The admin port's checks of Host, Origin and token. */
+#include "http/admin/guard.h"
+
+#include <arpa/inet.h>
+#include <nettle/base64.h>
+#include <sodium.h>
+#include <strings.h>
+
+#include "bridge/memory.h"
+
+/* The name or address in "HOST", "HOST:PORT" or "[ADDRESS]:PORT"; the caller frees it. */
+static char *host_name(const char *host)
+{
+    if (host[0] == '[')
+        return memory_copy(host + 1, strcspn(host + 1, "]"));
+    return memory_copy(host, strcspn(host, ":"));
+}
+
+static bool names_host(const char *listed, const char *name)
+{
+    char *listed_name = host_name(listed);
+    bool same = strcasecmp(listed_name, name) == 0;
+    free(listed_name);
+    return same;
+}
+
+bool guard_check_host(const struct settings *settings, const char *host, struct refusal *why)
+{
+    if (host == NULL)
+        return true;
+    char *name = host_name(host);
+    struct in6_addr address;
+    bool known = inet_pton(AF_INET, name, &address) == 1 ||
+                 inet_pton(AF_INET6, name, &address) == 1 || names_host("localhost", name);
+    for (size_t i = 0; !known && i < settings->admin_hosts.count; i++)
+        known = names_host(settings->admin_hosts.items[i], name);
+    if (!known)
+        refusal_set(why, REFUSAL_FORBIDDEN,
+                    "the admin port does not answer to this Host; call it by its address, or add "
+                    "admin_hosts = {\"%.255s\"}",
+                    name);
+    free(name);
+    return known;
+}
+
+bool guard_check_origin(const char *origin, const char *host, struct refusal *why)
+{
+    if (origin == NULL)
+        return true;
+    const char *authority = strstr(origin, "://");
+    if (authority && host && strcasecmp(authority + strlen("://"), host) == 0)
+        return true;
+    return refuse(why, REFUSAL_FORBIDDEN_ORIGIN,
+                  "the admin port serves no page but its own console, whatever allow_origins says");
+}
+
+/* What follows the scheme's name, or absent for another scheme. */
+static struct slice credentials(const char *authorization, const char *scheme)
+{
+    if (authorization == NULL || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return (struct slice){0};
+    return slice_trim(slice_of(authorization + strlen(scheme)));
+}
+
+static struct slice basic_password(struct slice encoded, struct buffer *decoded)
+{
+    struct base64_decode_ctx context;
+    base64_decode_init(&context);
+    uint8_t *room = (uint8_t *)buffer_reserve(decoded, BASE64_DECODE_LENGTH(encoded.len));
+    if (!base64_decode_update(&context, &decoded->len, room, encoded.len, encoded.data))
+        return (struct slice){0};
+    struct slice rest = buffer_slice(decoded);
+    struct slice user;
+    slice_split(&rest, ':', &user);
+    return rest;
+}
+
+bool guard_check_token(const struct settings *settings, const char *authorization,
+                       struct refusal *why)
+{
+    struct slice token = slice_of(settings->admin_token);
+    if (token.len == 0)
+        return refuse(why, REFUSAL_FORBIDDEN,
+                      "the console and its API are off; set admin_token_file, or make "
+                      "admin_listen a Unix socket");
+
+    struct buffer decoded = {0};
+    struct slice basic = credentials(authorization, "Basic ");
+    struct slice given =
+        basic.data ? basic_password(basic, &decoded) : credentials(authorization, "Bearer ");
+    bool right = given.len == token.len && sodium_memcmp(given.data, token.data, token.len) == 0;
+    buffer_free(&decoded);
+    return right || refuse(why, REFUSAL_UNAUTHORIZED,
+                           "send the token of admin_token_file as \"Authorization: Bearer TOKEN\", "
+                           "or give it to the browser as the password, with any name");
+}

@@ -1,0 +1,48 @@
+/* /healthz and /readyz. A "no" here is an answer to a probe, so it is not counted as a refusal. */
+#include "bridge/feed.h"
+#include "http/admin/admin.h"
+#include "http/server.h"
+
+static void answer(struct request *request, unsigned status, const char *text)
+{
+    request_answer(request, status, TYPE_TEXT, slice_of(text));
+}
+
+void health_handle_alive(struct request *request)
+{
+    if (server_is_alive(request->loop->server))
+        answer(request, 200, "ok\n");
+    else
+        answer(request, 503, "a worker has stopped\n");
+}
+
+/* The cause may name hosts and users, so it is left to /api/feeds, which needs the token. */
+static void answer_for_feed(struct request *request, struct slice name)
+{
+    const struct hub_feed *found = hub_find(request->loop->router.hub, name);
+    if (found == NULL) {
+        struct refusal why;
+        refusal_set(&why, REFUSAL_UNKNOWN_FEED, "there is no feed \"%.*s\"", SLICE_ARGS(name));
+        request_refuse(request, &why);
+        return;
+    }
+    struct feed_report report;
+    feed_report(found->feed, &report);
+    if (report.state == FEED_UP)
+        answer(request, 200, "ok\n");
+    else
+        answer(request, 503, report.state == FEED_DOWN ? "down; the log says why\n" : "starting\n");
+}
+
+void health_handle_ready(struct request *request)
+{
+    struct slice feed = request_parameter(request, "feed");
+    if (request->loop->server->draining)
+        answer(request, 503, "draining\n");
+    else if (feed.data)
+        answer_for_feed(request, feed);
+    else if (!hub_is_settled(request->loop->router.hub))
+        answer(request, 503, "starting\n");
+    else
+        answer(request, 200, "ok\n");
+}

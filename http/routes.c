@@ -7,8 +7,6 @@
 #include "http/origin.h"
 #include "http/server.h"
 
-#pragma weak admin_handle
-
 static const struct route routes[] = {
     {"/poll", METHOD_GET | METHOD_POST, ROUTE_TOPICS | ROUTE_JSONP, poll_handle},
     {"/events", METHOD_GET, ROUTE_TOPICS | ROUTE_RETRY, sse_handle},
@@ -36,8 +34,7 @@ static bool find_route(struct request *request, struct refusal *why)
     const char *path = below(request->path, prefix);
     for (size_t i = 0; i < COUNT_OF(routes) && path != NULL; i++) {
         const char *rest = below(path, routes[i].path);
-        if (rest != NULL && (*rest == '\0' || (routes[i].flags & ROUTE_SUBPATHS)) &&
-            routes[i].handle != NULL) {
+        if (rest != NULL && (*rest == '\0' || (routes[i].flags & ROUTE_SUBPATHS))) {
             request->route = &routes[i];
             request->path = path;
             return true;
@@ -172,8 +169,7 @@ void routes_dispatch(struct request *request)
 {
     struct refusal why;
     if (request->connection->arrival.admin) {
-        if (admin_handle != NULL && check_size(request, &why) &&
-            request_each_parameter(request, check_parameter, &why))
+        if (check_size(request, &why) && request_each_parameter(request, check_parameter, &why))
             admin_handle(request);
         else
             request_refuse(request, &why);

@@ -28,6 +28,11 @@ struct bayeux_ending {
     struct refusal why;
 };
 
+static inline enum close_reason bayeux_ending_reason(const struct bayeux_ending *ending)
+{
+    return ending->gap[0] != '\0' ? CLOSE_GAP : CLOSE_DENIED;
+}
+
 /* `names` is an array of strings. Adds all of them or none; each gets what arrives from now on. */
 bool bayeux_channels_add(struct bayeux_channels *channels, const json_t *names,
                          struct refusal *why);

@@ -176,7 +176,7 @@ static bool read_batch(struct bayeux_session *session, struct output *out)
     bayeux_outbox_read(session, out, before + BATCH_BYTES / 2, delivery->batch + 1);
     struct bayeux_ending ending;
     if (!bayeux_channels_read(channels, out, before + BATCH_BYTES, &ending))
-        bayeux_session_end(session, &ending, ending.gap[0] != '\0' ? CLOSE_GAP : CLOSE_DENIED);
+        bayeux_session_end(session, &ending, bayeux_ending_reason(&ending));
     if (output_size(out) == before) {
         /* A read is bounded, and may have found nothing so far. */
         if (bayeux_channels_are_owed(channels))

@@ -94,8 +94,12 @@ static void close_session(struct bayeux_session *session)
 static void open_reader(struct bayeux_session *session)
 {
     struct bayeux_ending ending = {0};
-    if (!bayeux_channels_open(&session->channels, &ending.why))
-        bayeux_session_end(session, &ending, CLOSE_DENIED);
+    struct output *out = &session->client.loop->scratch;
+
+    /* A read without room: a reader that is owed nothing then keeps up until the next connect. */
+    if (!bayeux_channels_open(&session->channels, &ending.why) ||
+        !bayeux_channels_read(&session->channels, out, 0, &ending))
+        bayeux_session_end(session, &ending, bayeux_ending_reason(&ending));
 }
 
 /* A timer that is too early only costs a look, so it is not moved each time things are put off. */

@@ -116,6 +116,8 @@ static bool skip_next(struct scan *scan)
     if (*at == '#' || (!scan->in_word && *at == '/' && (at[1] == '/' || at[1] == '*')))
         return skip_comment(scan);
 
+    if (*at == '\n' && scan->before == '=' && strspn(at + strspn(at, " \t\n"), "{\"'") == 0)
+        return fault_set(scan->fault, "the value after = is missing");
     if (*at != ' ' && *at != '\t')
         scan->before = *at;
     scan->in_word = strchr(" \t\n\"'={}()+,$", *at) == NULL;

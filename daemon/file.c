@@ -46,7 +46,8 @@ bool file_read_text(const char *path, struct buffer *text, struct fault *fault)
         return false;
     if (strlen(buffer_text(text)) != text->len)
         return fault_set(fault, "%s holds NUL bytes; save it as UTF-8 text", path);
-    return true;
+    /* As it is for a moment while an editor saves it. */
+    return text->len > 0 || fault_set(fault, "%s is empty", path);
 }
 
 bool file_read_secret(const char *path, struct buffer *secret, struct fault *fault)

@@ -174,6 +174,8 @@ static const struct {
     {FEED " allow {\n}\n}", 3, "allows nothing"},
     {FEED " allow { subscribe = \"f/a\" }\n}", 3, "leave out \"f/\""},
     {FEED " queue = q\n allow { publish = a }\n}", 4, "publish_exchange"},
+    {"", 1, "is empty"},
+    {"path_prefix =\njsonp = true", 1, "value after = is missing"},
     {"heartbeat = 20", 1, "not a duration"},
     {"heartbeat = \"0s\"", 1, "not between"},
     {"max_message = \"1.5M\"", 1, "not a size"},
@@ -208,8 +210,7 @@ static void editors_make_no_difference(void **state)
     (void)state;
     static const char *const texts[] = {
         "feed f {\n mode = queue # caf\xe9\n queue = \"sp\xc3\xb8rt\"\n}",
-        "\xef\xbb\xbf"
-        "feed f {\r\n\tmode\t=\tqueue # x\r\n\tqueue = 'sp\xc3\xb8rt'\r\n}\r\n",
+        "\357\273\277feed f {\r\n\tmode\t=\tqueue # x\r\n\tqueue = 'sp\xc3\xb8rt'\r\n}\r\n",
         "feed f {\r mode = queue // x\r queue = \"sp\xc3\xb8\\\rrt\"\r}\r",
     };
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {

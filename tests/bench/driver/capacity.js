@@ -4,14 +4,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { Load, nameOf } from './load.js';
 import { scoped } from './machine.js';
 import { options, pace } from './options.js';
-import { describeStep, format, progress } from './progress.js';
+import { describeStep, format, percent, progress } from './progress.js';
 
 export const LIMIT = 0.5;
 
 /** Latency may rise by this much for each second. A server overloaded by 8% shows about that. */
 const GROWTH = 0.08;
 
-/** Past this share of their core, the generator and broker may be what failed. */
+/** A core this busy may be what failed. */
 const SATURATED = 0.9;
 
 const [LOWEST_RATE, HIGHEST_RATE] = [1, 500_000];
@@ -104,6 +104,8 @@ export async function capacity(spec) {
   const notes = [];
   if (bound.cpu.generator + bound.cpu.broker > SATURATED) {
     notes.push("a lower bound: the generator's core was full");
+  } else if (bound.cpu.server < SATURATED) {
+    notes.push(`the server used ${percent(bound.cpu.server)} of its core in the step that failed`);
   }
   if (spec.mode === 'stream' && bound.rate > 3000) {
     notes.push(await scoped(() => streamNote(bound.rate)));

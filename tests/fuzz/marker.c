@@ -1,0 +1,49 @@
+/* A marker's body. One that can be read is written back the same, and the last values that it
+ * carries become valid events, in the order of their offsets. */
+#include "amqp/carried.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/world.h"
+
+enum {
+    MARKER_OFFSET = 1000,
+    VALUES_MAX = 1000,
+};
+
+static void restore(const struct marker *marker)
+{
+    struct hub *hub = hub_new(world_settings(), NULL);
+    struct feed *feed = hub_find(hub, SLICE("m"))->feed;
+    carried_restore(feed, marker, MARKER_OFFSET);
+    feed_skip(feed, MARKER_OFFSET);
+    feed_set_up(feed, WORLD_EPOCH);
+    feed_commit(feed, 0);
+
+    struct entry *values[VALUES_MAX];
+    uint64_t as_of;
+    size_t count = feed_values_to_carry(feed, 0, UINT64_MAX, values, VALUES_MAX, &as_of);
+    for (size_t i = 0; i < count; i++) {
+        require(fuzz_is_json(values[i]->json) && values[i]->offset < MARKER_OFFSET);
+        require(i == 0 || values[i - 1]->offset <= values[i]->offset);
+    }
+    for (size_t i = 0; i < count; i++)
+        shared_release(&values[i]->shared);
+    shared_release(&hub->shared);
+}
+
+void fuzz_marker(struct slice input)
+{
+    struct marker marker;
+    struct marker again;
+    if (!marker_read(input, &marker))
+        return;
+    struct buffer first = {0};
+    struct buffer second = {0};
+    marker_write(&first, &marker);
+    require(marker_read(buffer_slice(&first), &again));
+    require(again.kind == marker.kind && again.id == marker.id && again.epoch == marker.epoch);
+    marker_write(&second, &again);
+    require(slice_equal(buffer_slice(&first), buffer_slice(&second)));
+    buffer_free(&first);
+    buffer_free(&second);
+    restore(&marker);
+}

@@ -1,0 +1,96 @@
+/* Lines: a token's header and its claims, which are signed here so that the fuzzer gets past the
+ * signature. Only HS256 with a subject and a future end gives an identity, no claim widens a
+ * grant, and the input as it stands is no token. It is tried as a key set too. */
+#include <nettle/base64.h>
+#include <nettle/hmac.h>
+
+#include "bridge/access.h"
+#include "bridge/jwt.h"
+#include "bridge/keys.h"
+#include "bridge/text.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/world.h"
+
+enum {
+    NOW_S = 1000
+};
+
+static void add_base64url(struct buffer *out, struct slice bytes)
+{
+    struct base64_encode_ctx context;
+    base64url_encode_init(&context);
+    buffer_reserve(out, BASE64_ENCODE_RAW_LENGTH(bytes.len) + BASE64_ENCODE_FINAL_LENGTH);
+    out->len +=
+        base64_encode_update(&context, out->data + out->len, bytes.len, (uint8_t *)bytes.data);
+    out->len += base64_encode_final(&context, out->data + out->len);
+    while (out->len > 0 && out->data[out->len - 1] == '=')
+        out->len--;
+}
+
+static void sign(struct buffer *token, struct slice header, struct slice claims,
+                 struct slice secret)
+{
+    struct hmac_sha256_ctx context;
+    char digest[SHA256_DIGEST_SIZE];
+    add_base64url(token, header);
+    buffer_add_byte(token, '.');
+    add_base64url(token, claims);
+    hmac_sha256_set_key(&context, secret.len, (const uint8_t *)secret.data);
+    hmac_sha256_update(&context, token->len, (const uint8_t *)token->data);
+    hmac_sha256_digest(&context, sizeof digest, (uint8_t *)digest);
+    buffer_add_byte(token, '.');
+    add_base64url(token, (struct slice){digest, sizeof digest});
+}
+
+static void check_grants(const struct identity *identity)
+{
+    struct hub *hub = hub_new(world_settings(), NULL);
+    json_decref(access_grants(hub, identity));
+    const char *const wide[] = {"#", "user.*", "team.*", "user.a.b.c"};
+    for (size_t i = 0; i < COUNT_OF(wide); i++) {
+        struct buffer pattern = {0};
+        struct refusal why;
+        bool is_granted =
+            access_subscribe(hub, (struct caller){.identity = identity},
+                             (struct topic){SLICE("orders"), slice_of(wide[i])}, &pattern, &why);
+        require(!is_granted || json_object_get(identity->claims, "harecast") != NULL ||
+                (i == 3 && strcmp(identity->sub, "a") == 0));
+        buffer_free(&pattern);
+    }
+    shared_release(&hub->shared);
+}
+
+static void check_identity(const struct identity *identity, struct slice header)
+{
+    json_t *fields = json_loadb(header.data, header.len, 0, NULL);
+    require(slice_is(text_of_json(json_object_get(fields, "alg")), "HS256"));
+    json_decref(fields);
+    require(identity->sub[0] != '\0' && !identity->is_admin && identity->expires_s > NOW_S);
+    require(json_number_value(json_object_get(identity->claims, "exp")) > NOW_S);
+    check_grants(identity);
+}
+
+void fuzz_token(struct slice input)
+{
+    const struct auth_settings *auth = &world_settings()->auth;
+    struct refusal why;
+    struct jwt_verdict verdict;
+    json_decref(keys_from_set(input, &why));
+    json_t *keys = json_pack("[o]", keys_from_secret(auth->secret, &why));
+    jwt_verify(input, keys, auth, NOW_S, &verdict);
+    require(verdict.identity == NULL);
+
+    struct buffer token = {0};
+    struct slice header = fuzz_take_line(&input);
+    sign(&token, header, fuzz_take_line(&input), auth->secret);
+    jwt_verify(buffer_slice(&token), keys, auth, NOW_S, &verdict);
+    if (verdict.identity != NULL) {
+        check_identity(verdict.identity, header);
+        shared_release(&verdict.identity->shared);
+        token.len--;
+        jwt_verify(buffer_slice(&token), keys, auth, NOW_S, &verdict);
+    }
+    require(verdict.identity == NULL && verdict.why.message[0] != '\0');
+    buffer_free(&token);
+    json_decref(keys);
+}

@@ -24,8 +24,8 @@ web_files =
 check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 CLEANFILES = http/assets_table.c
-EXTRA_DIST = LICENSE run scripts docs debian tests/package package.json package-lock.json \
-	eslint.config.js tsconfig.json .npmrc .clang-format .clang-tidy $(web_files)
+EXTRA_DIST = CHANGELOG.md LICENSE debian docs run scripts tests/package $(web_files) \
+	.clang-format .clang-tidy .npmrc eslint.config.js package.json package-lock.json tsconfig.json
 
 http/assets_table.c: scripts/embed $(web_files) Makefile
 	$(AM_V_GEN)$(MKDIR_P) http && $(srcdir)/scripts/embed $(srcdir) $(web_files) >$@.tmp && mv $@.tmp $@

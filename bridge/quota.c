@@ -34,7 +34,7 @@ bool quota_admit(struct slice user, unsigned rate, size_t bytes, int64_t now_ms,
 {
     *ticket = (struct quota_ticket){hash_bytes(user.data, user.len) % SLOTS, bytes};
     struct slot *slot = &slots[ticket->slot];
-    if (!pay(slot, rate, now_ms * NS_PER_MS))
+    if (rate > 0 && !pay(slot, rate, now_ms * NS_PER_MS))
         return refuse(why, REFUSAL_RATE_LIMITED,
                       "a user may publish %u messages a second: slow down, or raise publish_rate",
                       rate);

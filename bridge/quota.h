@@ -16,7 +16,7 @@ struct quota_ticket {
 };
 
 /* Admits one message that holds `bytes` until quota_release. A user may send `rate` of them at
- * once, and then `rate` a second. */
+ * once, and then `rate` a second; 0 is no limit. */
 bool quota_admit(struct slice user, unsigned rate, size_t bytes, int64_t now_ms,
                  struct quota_ticket *ticket, struct refusal *why);
 void quota_release(struct quota_ticket ticket);

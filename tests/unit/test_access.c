@@ -212,6 +212,7 @@ static void the_rate_allows_a_burst_and_then_a_steady_flow(void **state)
     assert_int_equal(admitted_of(100, 10, 1300), 3);
     assert_int_equal(admitted_of(100, 10, 60000), 10);
     assert_int_equal(admitted_of(100, 3, 70000), 3);
+    assert_int_equal(admitted_of(100, 0, 70000), 100);
 }
 
 static void what_waits_for_the_broker_is_bounded(void **state)

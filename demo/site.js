@@ -9,7 +9,7 @@ import { createServer } from 'node:http';
 const TOKEN_SECONDS = 120;
 const TYPES = { html: 'text/html', css: 'text/css', js: 'text/javascript', svg: 'image/svg+xml' };
 
-export function sign(claims, secret) {
+function sign(claims, secret) {
   const text = [{ alg: 'HS256', typ: 'JWT' }, claims]
     .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'))
     .join('.');

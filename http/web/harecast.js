@@ -279,13 +279,15 @@ export function connect(url, options = {}) {
       const before = messages;
       crowd.announce();
       held = client.state === 'open' && crowd.mayHold();
+      /** @type {Response | undefined} */
+      let response;
       const limit = setTimeout(() => {
-        patience = Math.min(8, 2 * patience);
+        if (response) patience = Math.min(8, 2 * patience);
         mine.abort();
       }, 2.5 * heartbeat * patience);
       try {
         const wait = held ? Math.ceil(heartbeat / 1000) : 0;
-        const response = await post('poll?wait=' + wait, asked.map(wish), mine.signal, (presented = ticket()));
+        response = await post('poll?wait=' + wait, asked.map(wish), mine.signal, (presented = ticket()));
         const body = await response.json();
         if (polling !== mine) return;
         if (body.error === 'too_many') emit('error', failure(body));

@@ -47,6 +47,8 @@ static void begin_frame(wslay_event_context_ptr decoder,
     struct websocket_input *input = context;
     uint64_t len = frame->payload_length;
     unsigned length_bytes = len > UINT16_MAX ? 8 : 2;
+    if (frame->opcode == WSLAY_CONNECTION_CLOSE && len == 1) /* which wslay lets pass */
+        wslay_event_queue_close(decoder, WSLAY_CODE_PROTOCOL_ERROR, NULL, 0);
     input->frame_size = 2 + (len < 126 ? 0 : length_bytes) + 4 + len;
     if (!wslay_is_ctrl_frame(frame->opcode) && ++input->fragments > WEBSOCKET_FRAGMENTS_MAX) {
         wslay_event_queue_close(decoder, WSLAY_CODE_MESSAGE_TOO_BIG, NULL, 0);
@@ -105,6 +107,8 @@ enum websocket_outcome websocket_input_feed(struct websocket_input **state, stru
     do
         is_broken = wslay_event_recv(input->decoder) != 0 || wslay_event_send(input->decoder) != 0;
     while (!is_broken && input->unread.len > 0 && wslay_event_want_read(input->decoder));
+    if (is_broken && !wslay_event_get_close_sent(input->decoder))
+        buffer_add(sink->replies, SLICE("\x88\x02\x03\xea")); /* 1002; wslay's has no code */
 
     enum websocket_outcome outcome = input->is_heard ? WEBSOCKET_HEARD : WEBSOCKET_INCOMPLETE;
     if (wslay_event_get_close_received(input->decoder))

@@ -92,6 +92,14 @@ static bool subscribe(struct reader *reader, const struct subscription_spec *spe
     return reader->subscription != NULL;
 }
 
+/* Conditions are kept once for each feed, so they count that often. */
+static unsigned weight_of(const struct subscription_spec *spec)
+{
+    size_t feeds =
+        spec->topic_count < SUBSCRIPTION_FEEDS_MAX ? spec->topic_count : SUBSCRIPTION_FEEDS_MAX;
+    return (unsigned)(spec->topic_count + spec->where_count * feeds);
+}
+
 static bool check_room(const struct client *client, const struct subscription_spec *spec,
                        struct refusal *why)
 {
@@ -100,11 +108,12 @@ static bool check_room(const struct client *client, const struct subscription_sp
                       "a connection may have at most %d subscriptions; close some, or give one "
                       "several topics",
                       CLIENT_READERS_MAX);
-    if (client->topic_count + spec->topic_count > CLIENT_TOPICS_MAX)
-        return refuse(why, REFUSAL_TOO_MANY,
-                      "a connection's subscriptions may have at most %d topics in all; use "
-                      "wildcards",
-                      CLIENT_TOPICS_MAX);
+    if (client->topic_count + weight_of(spec) > CLIENT_TOPICS_MAX)
+        return refuse(
+            why, REFUSAL_TOO_MANY,
+            "a connection's subscriptions may have at most %d topics and conditions in all; use "
+            "wildcards",
+            CLIENT_TOPICS_MAX);
     return true;
 }
 
@@ -112,8 +121,8 @@ bool reader_open(struct reader *reader, struct client *client, const struct subs
                  unsigned prefetch, struct refusal *why)
 {
     struct granted granted = {0};
-    *reader = (struct reader){
-        .client = client, .timer.fire = check_due, .topic_count = (unsigned)spec->topic_count};
+    *reader =
+        (struct reader){.client = client, .timer.fire = check_due, .topic_count = weight_of(spec)};
     list_init(&reader->link);
     list_init(&reader->owed_link);
     bool is_open = check_room(client, spec, why) && grant(client, spec, &granted, why) &&

@@ -104,6 +104,9 @@ void template_fill(struct slice template, const struct identity *identity, struc
 bool template_any(struct slice template, const struct identity *identity,
                   bool (*accepts)(struct slice pattern, void *context), void *context)
 {
+    if (memchr(template.data, '{', template.len) == NULL &&
+        memmem(template.data, template.len, "**", 2) == NULL)
+        return accepts(template, context);
     struct buffer pattern = {0};
     bool accepted =
         expand(&(struct expansion){template, identity, accepts, context, &pattern, 0}, 0);

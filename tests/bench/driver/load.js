@@ -4,6 +4,7 @@
 // the readers and messages take in turn, the payload's `size` and `kind`, and `crowd`, settings
 // for generator/readers.h. harecast.js adds its own.
 import path from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { until } from '../../system/lib/wait.js';
 import { broker, brokerAtRest, freshQueue } from './broker.js';
 import { harecast } from './harecast.js';
@@ -139,7 +140,7 @@ export class Load {
   async atRest() {
     let before = -1;
     await until(async () => {
-      await new Promise((resolve) => setTimeout(resolve, 20));
+      await delay(20);
       const used = cpuSeconds(this.server.pids);
       const quiet = used - before < 0.002;
       before = used;

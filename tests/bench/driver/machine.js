@@ -3,6 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, readdirSync, rmSync } from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { atExit, launch } from '../../system/lib/scope.js';
 import { until } from '../../system/lib/wait.js';
 
@@ -113,6 +114,16 @@ export function unsentBytes(port) {
   const fields = sockets.map((line) => line.trim().split(/\s+/));
   const own = fields.filter((field) => parseInt(field[1].split(':')[1], 16) === port);
   return sum(own.map((field) => parseInt(field[4], 16)));
+}
+
+/** The share of the cores that is in use over the next moment. */
+export async function machineLoad() {
+  const ticks = () => read('/proc/stat').match(/\d+/g).slice(0, 8).map(Number);
+  const before = ticks();
+  await delay(300);
+  const spent = ticks().map((count, i) => count - before[i]);
+  const [, , , idle, waiting] = spent;
+  return 1 - (idle + waiting) / sum(spent);
 }
 
 export function versionOf(command, ...args) {

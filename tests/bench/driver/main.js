@@ -5,12 +5,12 @@ import path from 'node:path';
 import { broker, startBroker } from './broker.js';
 import { HARECAST } from './harecast.js';
 import { GENERATOR, nameOf, servers, specOf } from './load.js';
-import { cores, hardware, now, pin, versionOf } from './machine.js';
+import { cores, hardware, machineLoad, now, pin, versionOf } from './machine.js';
 import { runOne } from './one.js';
 import { USAGE, options, refuse } from './options.js';
 import { peerVersions } from './peers.js';
 import { plot } from './plot.js';
-import { progress } from './progress.js';
+import { percent, progress } from './progress.js';
 import { markdown } from './report.js';
 import { runRow } from './rows.js';
 import { targetRows } from './targets.js';
@@ -34,7 +34,18 @@ function list() {
   }
 }
 
-async function runRows(rows) {
+/** Reasons not to trust the figures. */
+async function warnings() {
+  const load = await machineLoad();
+  const found = [
+    load > 0.2 && `The machine was ${percent(load)} busy before the run.`,
+    options.scale !== 1 && `Counts are ${options.scale} times those in the titles.`,
+  ].filter(Boolean);
+  found.forEach(progress);
+  return found;
+}
+
+async function runRows(rows, warned) {
   const started = now();
   const words = process.argv.slice(2).join(' ');
   const results = {
@@ -42,6 +53,7 @@ async function runRows(rows) {
     date: new Date().toISOString().slice(0, 10),
     hardware: hardware(),
     versions: { Harecast: versionOf(HARECAST, '--version'), RabbitMQ: broker.version, ...peerVersions() },
+    warnings: warned,
     rows: [],
   };
   const file = path.join(options.out, options.wide ? 'wide' : 'targets');
@@ -69,8 +81,9 @@ async function main() {
   if (!existsSync(GENERATOR)) refuse(`${GENERATOR} is not built; ./run bench builds it`);
   if (cores.server === cores.load) refuse('the benchmarks need two cores');
   pin(process.pid, cores.load);
+  const warned = await warnings();
   await startBroker();
-  return options.one ? runOne() : runRows(rows);
+  return options.one ? runOne() : runRows(rows, warned);
 }
 
 await main().catch((error) => {

@@ -187,7 +187,7 @@ async function callDirectly(spec, exchange) {
 
 async function callThroughBridge(spec, exchange) {
   const feed = `publish_exchange = "${exchange}"`;
-  const load = await Load.start({ ...spec, tokens: true, feed, settings: 'publish_rate = 0' });
+  const load = await Load.start({ ...spec, tokens: true, feed, settings: 'publish_rate = 1000000' });
   const target = `/${spec.replies ? 'request' : 'publish'}?topic=b/t&access_token=${token('u')}`;
   const protocol = { again: post(target, JSON.stringify({ text: 'x'.repeat(117) })) };
   await load.connect(load.generator, { readers: spec.window, protocol, crowd: { calls: true } });

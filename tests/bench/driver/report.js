@@ -35,12 +35,13 @@ function ranking(rows) {
   return worst.length > 0 ? [`Furthest from a bare loop of \`send\`: ${names.join('; ')}.`] : [];
 }
 
-export function markdown({ command, date, seconds, hardware, versions, rows }) {
+export function markdown({ command, date, seconds, hardware, versions, warnings, rows }) {
   const judged = rows.flatMap((row) => row.lines).filter((line) => line.met !== undefined);
   const met = judged.filter((line) => line.met).length;
   const programs = Object.entries(versions).map((entry) => entry.join(' '));
   const parts = [
     `\`${command}\` on ${date}, in ${Math.round(seconds)} s. ${hardware}. ${programs.join(', ')}.`,
+    ...warnings.map((warning) => `**${warning}**`),
     ...rows.map(section),
     ...ranking(rows),
     ...(judged.length > 0 ? [`${met} of ${judged.length} targets met.`] : []),

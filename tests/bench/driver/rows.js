@@ -53,7 +53,7 @@ async function lateness({ mode, rate }, line, peer) {
 }
 
 async function judge(row, spec, line, peer) {
-  if (line.error) return { ...line, ours: true, met: false };
+  if (line.error) return { ...line, ours: true, met: row.target ? false : undefined };
   const flaw = line.flaw ?? (peer && row.target?.timely ? await lateness(spec, line, peer) : undefined);
   return {
     ...line,

@@ -32,6 +32,7 @@ class Subscriber {
   #changes = new EventEmitter().setMaxListeners(0);
   #abort;
   #pause;
+  #lastTrouble;
 
   constructor(target, transport, parameters, options) {
     Object.assign(this, { target, transport, parameters, options, cursor: parameters.cursor });
@@ -44,11 +45,12 @@ class Subscriber {
   }
 
   #link(signal) {
-    const { token, headers, onBatch } = this.options;
+    const { token, headers, onBatch, wait = 25 } = this.options;
     const inQuery = ['jsonp', 'iframe'].includes(this.transport);
     let [first, closed] = [true, false];
     const link = {
       signal,
+      wait,
       target: this.target,
       headers: { ...(token && !inQuery && { authorization: `Bearer ${token}` }), ...headers },
       parameters: () => ({ ...(inQuery && { access_token: token }), ...this.parameters, cursor: this.cursor }),
@@ -81,6 +83,7 @@ class Subscriber {
     const end = await CLIENTS[this.transport](this.#link(abort.signal)).catch((error) => ({ error }));
     if (abort.signal.aborted) return;
     if (this.options.reconnect && (!end?.error || isPassing(end.error))) {
+      this.#lastTrouble = end?.error;
       await delay(RECONNECT_MS);
       if (abort.signal.aborted) return;
       abort.abort();
@@ -94,7 +97,7 @@ class Subscriber {
 
   #story() {
     const last = JSON.stringify(this.events.slice(-5)).slice(0, 1000);
-    return `${this.transport} has ${this.events.length} events, ending ${last}`;
+    return `${this.transport} has ${this.events.length} events, ending ${last}${this.#lastTrouble ? `, and met ${this.#lastTrouble}` : ''}`;
   }
 
   /** Waits until `check(subscriber)` gives something truthy. Fails at once if the connection ends. */
@@ -172,7 +175,8 @@ class Subscriber {
  * Subscribes, and resolves at the first batch or rejects with a Refusal {status, error, message}.
  *
  * parameters: topic, cursor, snapshot, recent, latest, where, access_token
- * options:    headers; token; onBatch(subscriber, events); reconnect, to resume whenever it drops
+ * options:    headers; token; wait, of long polls; onBatch(subscriber, events);
+ *             reconnect, to resume whenever it drops
  */
 export function subscribe(t, target, transport, parameters, options = {}) {
   const subscriber = new Subscriber(target, transport, parameters, options);

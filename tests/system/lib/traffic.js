@@ -100,7 +100,8 @@ class Traffic {
 
   /**
    * Asserts that a reader who was there from the start has each confirmed message once and in
-   * order, or a gap in its place. Returns the gaps.
+   * order, or a gap in its place. Returns the gaps. After one, a reader starts afresh from its
+   * node's present, which may be earlier than that of the node it left.
    */
   check(reader) {
     const gaps = [];
@@ -108,7 +109,7 @@ class Traffic {
     for (const event of reader.events) {
       if (event.type === 'gap' && event.feed === this.feed) {
         gaps.push(event);
-        excused = true;
+        [last, owed, excused] = [0, 0, true];
       } else if (event.topic?.startsWith(`${this.feed}/`)) {
         const n = event.data;
         assert.ok(n > last, `${reader.transport} got ${n} after ${last} on ${this.feed}`);
@@ -117,7 +118,7 @@ class Traffic {
         [last, excused] = [n, false];
       }
     }
-    assert.ok(last > 0, `${reader.transport} got nothing on ${this.feed}`);
+    assert.ok(last > 0, `${reader.transport} is not live on ${this.feed}`);
     return gaps;
   }
 }

@@ -133,7 +133,7 @@ function getPoll(link, longest) {
 }
 
 function postPoll(link) {
-  return repeat(link, 25, async (ask, wait) => {
+  return repeat(link, link.wait, async (ask, wait) => {
     const { access_token, ...subscription } = link.parameters();
     const body = JSON.stringify([{ id: 'only', ...subscription }]);
     const headers = { 'content-type': 'application/json', ...link.headers };
@@ -146,7 +146,7 @@ function postPoll(link) {
 
 function jsonp(link) {
   const run = pageScripts((batch) => deliver(link, batch));
-  return repeat(link, 25, async (ask, wait) => {
+  return repeat(link, link.wait, async (ask, wait) => {
     run(await ask(`/poll?${query({ ...link.parameters(), wait, callback: 'receive' })}`, /javascript/));
   });
 }
@@ -180,7 +180,7 @@ function websocket(link) {
 
 export const CLIENTS = {
   sse,
-  'long-poll': (link) => getPoll(link, 25),
+  'long-poll': (link) => getPoll(link, link.wait),
   'short-poll': (link) => getPoll(link, 0),
   'post-poll': postPoll,
   jsonp,

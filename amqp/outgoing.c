@@ -1,5 +1,6 @@
 #include "amqp/outgoing.h"
 
+#include "amqp/layout.h"
 #include "bridge/memory.h"
 #include "bridge/pattern.h"
 #include "bridge/text.h"
@@ -72,7 +73,8 @@ static bool add_unescaped(struct buffer *out, struct slice word)
     return true;
 }
 
-/* Grants are judged by the key, so the headers that subscribers see as the key must be the key. */
+/* Grants are judged by the key, so the headers that subscribers see as the key must be the key.
+ * Those that the client gave have been checked against it. */
 static bool add_key_headers(struct outgoing *outgoing, const struct publication *publication,
                             struct refusal *why)
 {
@@ -85,9 +87,10 @@ static bool add_key_headers(struct outgoing *outgoing, const struct publication 
         size_t from = outgoing->words.len;
         if (!add_unescaped(&outgoing->words, word))
             return refuse(why, REFUSAL_BAD_REQUEST, "write a ~ in the key as ~7E");
-        add_header(
-            outgoing, names->items[count++],
-            rabbit_text((struct slice){outgoing->words.data + from, outgoing->words.len - from}));
+        struct slice value = {outgoing->words.data + from, outgoing->words.len - from};
+        const char *name = names->items[count++];
+        if (json_object_get(publication->headers, name) == NULL)
+            add_header(outgoing, name, rabbit_text(value));
     }
     if (count < names->count || rest.data != NULL)
         return refuse(why, REFUSAL_BAD_REQUEST,
@@ -96,19 +99,28 @@ static bool add_key_headers(struct outgoing *outgoing, const struct publication 
     return true;
 }
 
+static bool is_keyed_by_headers(const struct feed_settings *feed)
+{
+    if (feed == NULL || feed->key_headers.count == 0)
+        return false;
+    struct layout layout;
+    layout_make(&layout, feed);
+    return !layout.is_ours || strcmp(layout.exchange, feed->publish_exchange) == 0;
+}
+
 static bool add_headers(struct outgoing *outgoing, const struct publication *publication,
                         struct refusal *why)
 {
-    static const struct strings none;
-    const struct strings *keys = publication->feed ? &publication->feed->key_headers : &none;
+    size_t key_count =
+        is_keyed_by_headers(publication->feed) ? publication->feed->key_headers.count : 0;
     outgoing->properties.headers.entries = memory_zeroed(
-        (json_object_size(publication->headers) + keys->count + 1) * sizeof(amqp_table_entry_t));
+        (json_object_size(publication->headers) + key_count + 1) * sizeof(amqp_table_entry_t));
     const char *name;
     json_t *value;
     json_object_foreach (publication->headers, name, value)
-        if (!strings_contain(keys, slice_of(name)) && !add_json_header(outgoing, name, value, why))
+        if (!add_json_header(outgoing, name, value, why))
             return false;
-    return keys->count == 0 || add_key_headers(outgoing, publication, why);
+    return key_count == 0 || add_key_headers(outgoing, publication, why);
 }
 
 bool outgoing_make(struct outgoing *outgoing, const struct publication *publication,

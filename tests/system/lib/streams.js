@@ -1,0 +1,59 @@
+// A feed's stream as the broker has it: its records and markers, read and written by the format in
+// docs/feeds.md.
+import { randomUUID } from 'node:crypto';
+import { until } from './wait.js';
+
+const FIELDS = ['version', 'kind', 'id', 'time', 'seen', 'epoch', 'born', 'replaces', 'bytes', 'age'];
+export const [PROBE, PROPOSAL, CLAIM, VALUES] = [1n, 2n, 3n, 4n];
+export const MARKER_TYPE = 'harecast.marker';
+
+/** The stream of publicFeed(name, 'stream'), and the exchange for its markers. */
+export const streamOf = (name) => `harecast.${name}.stream.${name}`;
+
+export function markerBody(marker) {
+  const body = Buffer.alloc(FIELDS.length * 8);
+  const fields = { version: 1, time: Date.now(), bytes: 1 << 30, ...marker };
+  FIELDS.forEach((name, i) => body.writeBigUInt64BE(BigInt(fields[name] ?? 0), i * 8));
+  return body;
+}
+
+/** The epoch in a cursor of one feed. */
+export const epochOf = (cursor) => BigInt(`0x${cursor.split('.')[1]}`);
+
+export async function declareStream(vhost, queue, more) {
+  await (await vhost.channel()).assertQueue(queue, { durable: true, arguments: { 'x-queue-type': 'stream', ...more } });
+}
+
+/** All that a stream holds: amqplib's messages, each with its `offset`, and its `marker` if it is one. */
+export async function readStream(vhost, queue) {
+  const channel = await vhost.channel();
+  const records = [];
+  const end = randomUUID();
+  const take = (record) => {
+    channel.ack(record);
+    const isMarker = record.fields.exchange === queue && record.properties.type === MARKER_TYPE;
+    const marker = isMarker && Object.fromEntries(FIELDS.map((name, i) => [name, record.content.readBigUInt64BE(i * 8)]));
+    records.push({ ...record, marker, offset: record.properties.headers['x-stream-offset'] });
+  };
+  // Not of the markers' type, so nodes pass over it.
+  await vhost.publish(queue, '', end);
+  await channel.prefetch(1000);
+  const { consumerTag } = await channel.consume(queue, take, { arguments: { 'x-stream-offset': 'first' } });
+  const isEnd = (record) => record.content.equals(Buffer.from(end));
+  await until(() => records.some(isEnd), `the end of ${queue}`);
+  await channel.cancel(consumerTag);
+  return records.slice(0, records.findIndex(isEnd));
+}
+
+/** Publishes until retention has dropped the record at `offset`. `pause` is awaited after each tenth of a megabyte. */
+export async function rollStream(vhost, name, offset, pause = () => {}) {
+  for (let round = 0; ; round++) {
+    for (let i = 0; i < 5; i++) {
+      await vhost.publishAll(name, Array.from({ length: 10 }, () => ['filler', 'x'.repeat(10_000)]));
+      await pause();
+    }
+    const records = await readStream(vhost, streamOf(name));
+    if (records[0].offset > offset) return records;
+    if (round > 100) throw new Error(`retention keeps ${streamOf(name)} from ${records[0].offset}`);
+  }
+}

@@ -60,11 +60,16 @@ static char *parse_url(const char *url, struct amqp_connection_info *info)
     return copy;
 }
 
+static bool is_tls(const char *url)
+{
+    return strncmp(url, "amqps://", strlen("amqps://")) == 0;
+}
+
 const char *dial_check_url(const char *url)
 {
     struct amqp_connection_info info;
     if (strncmp(url, "amqp://", strlen("amqp://")) != 0 &&
-        strncmp(url, "amqps://", strlen("amqps://")) != 0)
+        !is_tls(url))
         return "it must begin with amqp:// or amqps://";
     char *copy = parse_url(url, &info);
     bool is_good = copy != NULL && strlen(info.vhost) <= SHORT_STRING_MAX;
@@ -121,8 +126,8 @@ static void explain_login(struct dial_result *result, const struct amqp_connecti
     } else if (!info->ssl || !tls_explain(result->trouble, sizeof result->trouble)) {
         (void)snprintf(result->trouble, sizeof result->trouble,
                        "no login (%s); check that RabbitMQ is running, and that this port speaks "
-                       "AMQP %s TLS",
-                       amqp_error_string2(reply->library_error), info->ssl ? "with" : "without");
+                       "AMQP %s TLS%s",
+                       amqp_error_string2(reply->library_error), info->ssl ? "with" : "without", info->ssl ? ", and whether it wants a cert_file" : "");
     }
 }
 
@@ -153,7 +158,7 @@ static bool log_in(struct dial *dial, const struct amqp_connection_info *info)
         connection, info->vhost, CHANNEL_MAX, FRAME_MAX, heartbeat,
         &(amqp_table_t){COUNT_OF(about), about},
         by_certificate ? AMQP_SASL_METHOD_EXTERNAL : AMQP_SASL_METHOD_PLAIN,
-        by_certificate ? "" : info->user, broker->password ? broker->password : info->password);
+        info->user, broker->password ? broker->password : info->password);
     if (reply.reply_type != AMQP_RESPONSE_NORMAL)
         explain_login(&dial->result, info, &reply);
     return reply.reply_type == AMQP_RESPONSE_NORMAL;
@@ -187,8 +192,14 @@ static void announce(struct dial *dial)
 
 static void *run(void *argument)
 {
-    attempt(argument);
-    announce(argument);
+    struct dial *dial = argument;
+    bool uses_tls = is_tls(dial->url);
+    if (uses_tls)
+        tls_enter();
+    attempt(dial);
+    announce(dial);
+    if (uses_tls)
+        tls_leave();
     return NULL;
 }
 
@@ -217,6 +228,8 @@ struct dial *dial_start(struct settings *owner, const struct broker_settings *br
     shared_init(&dial->shared, destroy);
     shared_retain(&dial->shared);
     shared_retain(&owner->shared);
+    if (is_tls(dial->url))
+        tls_guard_exit();
     pthread_t thread;
     if (dial_start_thread(&thread, run, dial))
         pthread_detach(thread);

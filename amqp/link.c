@@ -158,6 +158,12 @@ static void take_connection_method(struct link *link, const amqp_method_t *metho
     }
 }
 
+static void break_for_silence(struct link *link)
+{
+    link_break(link, "nothing came for two heartbeats (%jd s); check the broker and the network",
+               (intmax_t)(2 * link->heartbeat_ms / 1000));
+}
+
 static bool has_buffered(const struct link *link)
 {
     return link_is_open(link) &&
@@ -171,7 +177,9 @@ static void read_burst(struct link *link)
         amqp_frame_t frame;
         int status = amqp_simple_wait_frame_noblock(link->connection, &frame, &(struct timeval){0});
         if (status != AMQP_STATUS_OK) {
-            if (status != AMQP_STATUS_TIMEOUT)
+            if (status == AMQP_STATUS_HEARTBEAT_TIMEOUT)
+                break_for_silence(link);
+            else if (status != AMQP_STATUS_TIMEOUT)
                 link_break(link, "%s", amqp_error_string2(status));
             return;
         }
@@ -222,9 +230,7 @@ static void take_input(struct link *link, int64_t due_ms)
     if (link_is_open(link))
         read_burst(link);
     if (link->now_ms - link->heard_ms > 2 * link->heartbeat_ms)
-        link_break(link,
-                   "nothing came for two heartbeats (%jd s); check the broker and the network",
-                   (intmax_t)(2 * link->heartbeat_ms / 1000));
+        break_for_silence(link);
     if (watched[0].revents != 0) {
         run_tasks(link);
         take_dial(link);

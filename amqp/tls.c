@@ -2,9 +2,47 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static _Thread_local int verify_error;
+
+static pthread_rwlock_t in_use = PTHREAD_RWLOCK_INITIALIZER;
+
+/* Exit handlers run newest first, so this comes before OpenSSL's. The lock is never given back. */
+static void skip_cleanup_if_in_use(int status, void *unused)
+{
+    (void)unused;
+    if (pthread_rwlock_trywrlock(&in_use) != 0) {
+        (void)fflush(NULL);
+        _exit(status);
+    }
+}
+
+static void install_guard(void)
+{
+    OPENSSL_init_ssl(0, NULL);
+    on_exit(skip_cleanup_if_in_use, NULL);
+}
+
+void tls_guard_exit(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_guard);
+}
+
+void tls_enter(void)
+{
+    pthread_rwlock_rdlock(&in_use);
+}
+
+void tls_leave(void)
+{
+    OPENSSL_thread_stop();
+    pthread_rwlock_unlock(&in_use);
+}
 
 static int note_verdict(int is_good, X509_STORE_CTX *store)
 {
@@ -32,8 +70,6 @@ amqp_socket_t *tls_socket_new(amqp_connection_state_t connection,
                               const struct broker_settings *broker, const char *host, char *trouble,
                               size_t room)
 {
-    /* An attempt that was abandoned may still be in a handshake when the program ends. */
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     amqp_socket_t *socket = amqp_ssl_socket_new(connection);
     if (socket == NULL)
         return NULL;

@@ -4,6 +4,12 @@
 #include "amqp/rabbit.h"
 #include "bridge/settings.h"
 
+/* OpenSSL frees its state at exit, when an abandoned attempt may still be using it. Call
+ * tls_guard_exit before starting such a thread, which does all its work between the other two. */
+void tls_guard_exit(void);
+void tls_enter(void);
+void tls_leave(void);
+
 /* The connection owns the socket. NULL, with the cause in `trouble`, when a file is unusable. */
 amqp_socket_t *tls_socket_new(amqp_connection_state_t connection,
                               const struct broker_settings *broker, const char *host, char *trouble,

@@ -13,7 +13,7 @@ const connect = (t, bridge) => openSocket(t, bridge, '/ws', { headers: HEADERS }
 
 async function setUp(t, vhost, config, { login } = {}) {
   const relay = await startRelay(t, vhost.broker.port);
-  const text = `${authSection(t)}\npublish_rate = 0\nbroker "main" { url = "${vhost.urlVia(relay.port, login)}" }\n${config}`;
+  const text = `${authSection(t)}\npublish_rate = 10000\nbroker "main" { url = "${vhost.urlVia(relay.port, login)}" }\n${config}`;
   return { relay, bridge: await startBridge(t, text) };
 }
 
@@ -21,7 +21,7 @@ async function join(t, bridge, topic) {
   const socket = await connect(t, bridge);
   const events = [];
   const next = async (wanted = (event) => event.topic) => {
-    while (!events.some(wanted)) events.push(...(await socket.next('w')).events);
+    while (!events.some(wanted)) events.push(...((await socket.next('w')).events ?? []));
     return events.splice(events.findIndex(wanted), 1)[0];
   };
   socket.send({ op: 'subscribe', id: 'w', topic });

@@ -1,0 +1,233 @@
+/* The rules by which nodes read a stream: markers, epochs, the trail, and carried values. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "amqp/carried.h"
+#include "amqp/epoch.h"
+#include "amqp/trail.h"
+
+static struct marker claim(uint64_t epoch, uint64_t born_ms)
+{
+    return (struct marker){.kind = MARKER_CLAIM, .epoch = epoch, .born_ms = born_ms};
+}
+
+static void a_marker_is_read_as_written_and_refused_when_cut(void **state)
+{
+    (void)state;
+    struct marker written = {MARKER_VALUES, 2, 3, 4, 5, 6, 7, {8, 9}, SLICE("rest")};
+    struct marker read;
+    struct buffer body = {0};
+    marker_write(&body, &written);
+    for (size_t i = 0; i < 10; i++)
+        assert_int_equal(body.data[i * 8 + 7], i == 0 ? 1 : i == 1 ? MARKER_VALUES : i);
+    assert_true(marker_read(buffer_slice(&body), &read));
+    assert_memory_equal(&read, &written, offsetof(struct marker, rest));
+    assert_true(slice_is(read.rest, "rest"));
+    for (size_t len = 0; len < 80; len++)
+        assert_false(marker_read((struct slice){body.data, len}, &read));
+    body.data[7] = 2;
+    assert_false(marker_read(buffer_slice(&body), &read));
+    buffer_free(&body);
+}
+
+static void an_old_epoch_does_not_come_back(void **state)
+{
+    (void)state;
+    struct epoch epoch = {0};
+    struct marker old = claim(11, 100);
+    epoch_apply(&epoch, &old, 0);
+    assert_true(epoch_is_usable(&epoch, 0));
+    assert_false(epoch_is_usable(&epoch, 100));
+
+    /* This node's clock is behind. */
+    struct marker next = epoch_next_marker(&epoch, 100, 22, 50, epoch.limits);
+    epoch_apply(&epoch, &next, 1);
+    assert_true(epoch_apply(&epoch, &old, 2));
+    assert_false(epoch_is_usable(&epoch, 100));
+    next = epoch_next_marker(&epoch, 100, 33, 50, epoch.limits);
+    epoch_apply(&epoch, &next, 3);
+    assert_true(epoch_apply(&epoch, &old, 4));
+    assert_true(epoch_is_usable(&epoch, 100) && epoch.value == 22);
+}
+
+static void a_marker_meant_for_an_earlier_stream_is_ignored(void **state)
+{
+    (void)state;
+    struct epoch epoch = {0};
+    struct marker late = claim(11, 100);
+    late.seen = 500;
+    epoch_apply(&epoch, &late, 3);
+    assert_int_equal(epoch.value, 0);
+}
+
+enum {
+    NODES = 4,
+    RECORDS_MAX = 64,
+};
+
+struct node {
+    struct epoch epoch;
+    struct marker unsent;
+    size_t read;
+    uint64_t awaited, used;
+};
+
+/* One step of a starting node: its marker reaches the stream, or it reads a record. */
+static void step(struct node *node, struct marker *stream, size_t *count, uint64_t number,
+                 uint64_t spoiled_ms)
+{
+    if (node->unsent.kind != 0 && number % 2 == 0) {
+        assert_true(*count < RECORDS_MAX);
+        stream[(*count)++] = node->unsent;
+        node->unsent.kind = 0;
+    } else if (node->read < *count) {
+        const struct marker *marker = &stream[node->read];
+        epoch_apply(&node->epoch, marker, node->read++);
+        assert_true(node->used == 0 || node->used == node->epoch.value);
+        if (marker->id != node->awaited)
+            return;
+        if (epoch_is_usable(&node->epoch, spoiled_ms)) {
+            node->used = node->epoch.value;
+            return;
+        }
+        node->unsent = epoch_next_marker(&node->epoch, spoiled_ms, number,
+                                         (int64_t)(number % 2000) + 1, node->epoch.limits);
+        node->unsent.id = node->awaited = number;
+    }
+}
+
+static void nodes_agree_in_any_order_and_never_change_their_minds(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 2000; seed++) {
+        uint64_t spoiled_ms = seed % 2 * 1000;
+        struct marker stream[RECORDS_MAX] = {claim(1, spoiled_ms)};
+        size_t count = spoiled_ms > 0;
+        struct node nodes[NODES];
+        for (uint64_t i = 0; i < NODES; i++)
+            nodes[i] = (struct node){.unsent = {MARKER_PROBE, i + 1}, .awaited = i + 1};
+        for (uint64_t turn = 0, random = seed; turn < 600; turn++) {
+            random = random * 6364136223846793005U + 1442695040888963407U;
+            step(&nodes[(random >> 60) % NODES], stream, &count, random >> 16, spoiled_ms);
+        }
+        for (size_t i = 0; i < NODES; i++)
+            if (nodes[i].used <= 1 || nodes[i].used != nodes[0].used)
+                fail_msg("seed %ju", (uintmax_t)seed);
+    }
+}
+
+static enum trail_verdict follow(struct trail *trail, uint64_t offset, uint64_t fingerprint)
+{
+    return trail_follow(trail, (struct trail_point){offset, fingerprint}, fingerprint >= 1000);
+}
+
+/* A marker at 10, then messages up to 13, about to be checked. */
+static struct trail make_trail(void)
+{
+    struct trail trail = {0};
+    assert_int_equal(follow(&trail, 10, 1000), TRAIL_NEW);
+    assert_int_equal(follow(&trail, 12, 1), TRAIL_NEW);
+    assert_int_equal(follow(&trail, 13, 1), TRAIL_NEW);
+    trail_begin_check(&trail);
+    return trail;
+}
+
+static void a_trail_is_rejoined_only_where_both_points_agree(void **state)
+{
+    (void)state;
+    struct trail trail = make_trail();
+    assert_int_equal(trail.anchor.offset, 10);
+    assert_int_equal(follow(&trail, 10, 1000), TRAIL_KNOWN);
+    assert_int_equal(follow(&trail, 13, 1), TRAIL_REJOINED);
+    assert_int_equal(follow(&trail, 14, 1), TRAIL_NEW);
+
+    trail = make_trail();
+    assert_int_equal(follow(&trail, 10, 1), TRAIL_REWRITTEN);
+    trail = make_trail();
+    assert_int_equal(follow(&trail, 13, 2), TRAIL_REWRITTEN);
+}
+
+static void a_truncation_that_leaves_older_records_is_a_rewrite(void **state)
+{
+    (void)state;
+    struct trail trail = make_trail();
+    assert_int_equal(follow(&trail, 14, 1), TRAIL_TRUNCATED);
+    assert_int_equal(follow(&trail, 14, 1), TRAIL_NEW);
+    trail = make_trail();
+    assert_int_equal(follow(&trail, 14, 1), TRAIL_TRUNCATED);
+    assert_int_equal(follow(&trail, 0, 1), TRAIL_REWRITTEN);
+}
+
+static void a_jump_is_taken_only_when_a_check_meets_it_again(void **state)
+{
+    (void)state;
+    struct trail trail = make_trail();
+    follow(&trail, 13, 1);
+    assert_int_equal(follow(&trail, 16, 1), TRAIL_JUMPED);
+    trail_begin_check(&trail);
+    assert_int_equal(follow(&trail, 13, 1), TRAIL_REJOINED);
+    assert_int_equal(follow(&trail, 16, 1), TRAIL_NEW);
+    assert_int_equal(follow(&trail, 16, 1), TRAIL_JUMPED);
+}
+
+/* How many of the keys "a" and "b" a reader takes from a writer's marker, less `cut` bytes. */
+static size_t count_carried(struct feed_settings writer, struct feed_settings reader, size_t cut)
+{
+    writer.name = reader.name = "m";
+    writer.max_message = reader.max_message = reader.last_value_size = 10000;
+    reader.last_value = true;
+    struct buffer rest = {0};
+    carried_begin(&rest, &writer);
+    for (size_t i = 0; i < 2; i++) {
+        struct entry *entry =
+            entry_new(&writer, &(struct message){.key = {&"ab"[i], 1}, .body = SLICE("v")}, 0);
+        entry->offset = i;
+        carried_add(&rest, entry);
+        shared_release(&entry->shared);
+    }
+    struct settings *owner = settings_new();
+    struct feed *feed = feed_new(owner, &reader);
+    struct feed_report report;
+    feed_skip(feed, 50);
+    carried_restore(feed, &(struct marker){.seen = 50, .rest = {rest.data, rest.len - cut}}, 50);
+    feed_report(feed, &report);
+    shared_release(&feed->shared);
+    shared_release(&owner->shared);
+    buffer_free(&rest);
+    return report.value_count;
+}
+
+static void carried_values_pass_the_readers_own_bind(void **state)
+{
+    (void)state;
+    struct strings just_a = {(char *[]){"a"}, 1};
+    struct feed_settings all = {0};
+    struct feed_settings narrow = {.bind = just_a};
+    struct feed_settings keyed = {.key_headers = just_a};
+    struct feed_settings keyed_narrow = {.key_headers = just_a, .bind = just_a};
+    assert_int_equal(count_carried(all, all, 0), 2);
+    assert_int_equal(count_carried(all, all, 1), 1);
+    assert_int_equal(count_carried(all, narrow, 0), 1);
+    assert_int_equal(count_carried(all, keyed, 0), 0);
+    assert_int_equal(count_carried(keyed, keyed_narrow, 0), 0);
+    assert_int_equal(count_carried(keyed_narrow, keyed, 0), 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_marker_is_read_as_written_and_refused_when_cut),
+        cmocka_unit_test(an_old_epoch_does_not_come_back),
+        cmocka_unit_test(a_marker_meant_for_an_earlier_stream_is_ignored),
+        cmocka_unit_test(nodes_agree_in_any_order_and_never_change_their_minds),
+        cmocka_unit_test(a_trail_is_rejoined_only_where_both_points_agree),
+        cmocka_unit_test(a_truncation_that_leaves_older_records_is_a_rewrite),
+        cmocka_unit_test(a_jump_is_taken_only_when_a_check_meets_it_again),
+        cmocka_unit_test(carried_values_pass_the_readers_own_bind),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -22,7 +22,7 @@ struct channel *channel_open(struct link *link, const struct channel_handler *ha
                              size_t body_limit);
 
 /* Clears the pointer, which may be NULL. The handler is not called again. */
-void channel_close(struct channel **channel);
+void channel_close(struct channel **pointer);
 
 amqp_channel_t channel_number(const struct channel *channel);
 void channel_send(struct channel *channel, amqp_method_number_t id, void *method);

@@ -68,8 +68,7 @@ static bool is_tls(const char *url)
 const char *dial_check_url(const char *url)
 {
     struct amqp_connection_info info;
-    if (strncmp(url, "amqp://", strlen("amqp://")) != 0 &&
-        !is_tls(url))
+    if (strncmp(url, "amqp://", strlen("amqp://")) != 0 && !is_tls(url))
         return "it must begin with amqp:// or amqps://";
     char *copy = parse_url(url, &info);
     bool is_good = copy != NULL && strlen(info.vhost) <= SHORT_STRING_MAX;
@@ -127,7 +126,8 @@ static void explain_login(struct dial_result *result, const struct amqp_connecti
         (void)snprintf(result->trouble, sizeof result->trouble,
                        "no login (%s); check that RabbitMQ is running, and that this port speaks "
                        "AMQP %s TLS%s",
-                       amqp_error_string2(reply->library_error), info->ssl ? "with" : "without", info->ssl ? ", and whether it wants a cert_file" : "");
+                       amqp_error_string2(reply->library_error), info->ssl ? "with" : "without",
+                       info->ssl ? ", and whether it wants a cert_file" : "");
     }
 }
 
@@ -157,8 +157,8 @@ static bool log_in(struct dial *dial, const struct amqp_connection_info *info)
     amqp_rpc_reply_t reply = amqp_login_with_properties(
         connection, info->vhost, CHANNEL_MAX, FRAME_MAX, heartbeat,
         &(amqp_table_t){COUNT_OF(about), about},
-        by_certificate ? AMQP_SASL_METHOD_EXTERNAL : AMQP_SASL_METHOD_PLAIN,
-        info->user, broker->password ? broker->password : info->password);
+        by_certificate ? AMQP_SASL_METHOD_EXTERNAL : AMQP_SASL_METHOD_PLAIN, info->user,
+        broker->password ? broker->password : info->password);
     if (reply.reply_type != AMQP_RESPONSE_NORMAL)
         explain_login(&dial->result, info, &reply);
     return reply.reply_type == AMQP_RESPONSE_NORMAL;

@@ -83,7 +83,7 @@ __attribute__((format(printf, 2, 3))) void source_fail(struct source *source, co
                                                        ...);
 
 /* As a channel_handler's `refused`, and for a basic.cancel. */
-void source_take_refusal(void *source, unsigned code, const char *text);
+void source_take_refusal(void *owner, unsigned code, const char *text);
 void source_take_cancel(struct source *source);
 
 /* With one reference; NULL, and counted, when the message is not for this feed. */

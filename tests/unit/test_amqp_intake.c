@@ -134,7 +134,8 @@ static void bind_judges_the_routing_key_and_not_the_key_headers(void **state)
                                     {amqp_cstring_bytes("a"), rabbit_number(-3)}};
     amqp_basic_properties_t properties = {._flags = AMQP_BASIC_HEADERS_FLAG,
                                           .headers = {2, headers}};
-    struct delivery delivery = {.key = SLICE("out.1"), .body = SLICE(""), .properties = &properties};
+    struct delivery delivery = {
+        .key = SLICE("out.1"), .body = SLICE(""), .properties = &properties};
     assert_null(intake_message(&feed, &delivery, 0));
     delivery.key = SLICE("in.1");
     struct entry *entry = intake_message(&feed, &delivery, 0);

@@ -14,8 +14,8 @@ static void a_bad_url_is_refused_without_being_shown(void **state)
 {
     (void)state;
     const char *good[] = {"amqp://h", "amqp://h/", "amqps://u:p%40@[::1]:5671/%2f"};
-    const char *bad[] = {"", "http://u:secret@h", "amqp://u:secret@h:99999", "amqp://u:secret@h/a/b",
-                         "amqp://u:secret@h?heartbeat=1"};
+    const char *bad[] = {"", "http://u:secret@h", "amqp://u:secret@h:99999",
+                         "amqp://u:secret@h/a/b", "amqp://u:secret@h?heartbeat=1"};
     for (size_t i = 0; i < COUNT_OF(good); i++)
         assert_null(brokers_check_url(good[i]));
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -66,7 +66,8 @@ static void the_key_fills_the_key_headers_of_the_feeds_own_exchange(void **state
 
     const char *bad[] = {"x", "x.y.z", "x.~", "x.~41"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(is_accepted((struct publication){.feed = &feed, .key = slice_of(bad[i])}, "{}"));
+        assert_false(
+            is_accepted((struct publication){.feed = &feed, .key = slice_of(bad[i])}, "{}"));
     feed.publish_exchange = "commands";
     assert_true(is_accepted((struct publication){.feed = &feed, .key = SLICE("x")}, "{}"));
 }

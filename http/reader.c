@@ -205,7 +205,8 @@ void reader_end(struct reader *reader, const struct refusal *why)
     if (reader->verdict != NULL)
         return;
     reader->verdict = (struct refusal *)(void *)memory_copy(why, sizeof *why);
-    if (why->code != REFUSAL_EXPIRED_TOKEN && why->code != REFUSAL_FEED_REMOVED)
+    if (why->code != REFUSAL_EXPIRED_TOKEN && why->code != REFUSAL_FEED_REMOVED &&
+        why->code != REFUSAL_UNAVAILABLE)
         reader->verdict->code = REFUSAL_FORBIDDEN;
     refusal_log_add(reader->client->loop, reader->client->login, reader->verdict);
     reader_wake(reader);

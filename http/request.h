@@ -105,3 +105,4 @@ void request_add_retry(struct buffer *out);
 
 /* Also counts the refusal, and remembers it for the console. */
 void request_refuse(struct request *request, const struct refusal *why);
+void request_refuse_with(struct request *request, unsigned status, const struct refusal *why);

@@ -122,25 +122,42 @@ void request_add_retry(struct buffer *out)
     buffer_printf(out, "retry: %u\n\n", 1000 + randombytes_uniform(2000));
 }
 
-void request_refuse(struct request *request, const struct refusal *why)
+static void answer_with_retry(struct request *request, const struct refusal *why)
 {
-    unsigned status = refusal_status(why->code);
     struct buffer body = {0};
+    buffer_add_text(&body, ": {");
+    refusal_add_json(&body, why);
+    buffer_add_text(&body, "}\n");
+    request_add_retry(&body);
+    request_answer(request, MHD_HTTP_OK, TYPE_EVENTS, buffer_slice(&body));
+    buffer_free(&body);
+}
+
+void request_refuse_with(struct request *request, unsigned status, const struct refusal *why)
+{
+    bool is_passing = status == MHD_HTTP_SERVICE_UNAVAILABLE;
+    unsigned flags = is_passing && request->route != NULL ? request->route->flags : 0;
     refusal_log_add(request->loop, request->login, why);
     if (status == MHD_HTTP_UNAUTHORIZED)
         request_add_header(request, "WWW-Authenticate", "Bearer");
-    if (status == MHD_HTTP_SERVICE_UNAVAILABLE || status == MHD_HTTP_TOO_MANY_REQUESTS)
+    if (is_passing || status == MHD_HTTP_TOO_MANY_REQUESTS)
         request_add_header(request, "Retry-After", "1");
 
-    /* EventSource gives up for good on any other status. */
-    bool as_retry = status == MHD_HTTP_SERVICE_UNAVAILABLE && request->route != NULL &&
-                    (request->route->flags & ROUTE_RETRY);
-    buffer_add_text(&body, as_retry ? ": {" : "{");
-    refusal_add_json(&body, why);
-    buffer_add_text(&body, "}\n");
-    if (as_retry)
-        request_add_retry(&body);
-    request_answer(request, as_retry ? MHD_HTTP_OK : status, as_retry ? TYPE_EVENTS : TYPE_JSON,
-                   buffer_slice(&body));
-    buffer_free(&body);
+    if (flags & ROUTE_RETRY) { /* EventSource gives up for good on any status but 200 */
+        answer_with_retry(request, why);
+    } else if (flags & ROUTE_BAYEUX) { /* Faye takes any JSON for a reply, whatever the status */
+        request_answer(request, status, TYPE_TEXT, slice_of(why->message));
+    } else {
+        struct output body = {0};
+        buffer_add_byte(&body.bytes, '{');
+        refusal_add_json(&body.bytes, why);
+        buffer_add_text(&body.bytes, "}\n");
+        request_answer_output(request, status, TYPE_JSON, &body);
+        output_free(&body);
+    }
+}
+
+void request_refuse(struct request *request, const struct refusal *why)
+{
+    request_refuse_with(request, refusal_status(why->code), why);
 }

@@ -2,7 +2,6 @@
 #include <nettle/base64.h>
 #include <nettle/sha1.h>
 
-#include "http/refusal_log.h"
 #include "http/websocket.h"
 
 #define KEY_SUFFIX "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
@@ -35,14 +34,8 @@ static bool is_good_key(struct slice key)
 static void refuse_version(struct request *request)
 {
     static const struct refusal why = {REFUSAL_BAD_REQUEST, "only WebSocket version 13 is spoken"};
-    struct buffer body = {0};
-    buffer_add_byte(&body, '{');
-    refusal_add_json(&body, &why);
-    buffer_add_byte(&body, '}');
-    refusal_log_add(request->loop, request->login, &why);
     request_add_header(request, "Sec-WebSocket-Version", "13");
-    request_answer(request, 426, TYPE_JSON, buffer_slice(&body));
-    buffer_free(&body);
+    request_refuse_with(request, 426, &why);
 }
 
 bool websocket_check(struct request *request)

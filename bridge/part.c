@@ -90,13 +90,15 @@ static void tell_gap(struct part *part, struct writer *writer, enum gap_reason r
                                        .reason = reason});
 }
 
-/* With `latest`, the last values make up for evicted messages, unless one was a deletion. */
+/* With `latest`, the last values make up for evicted messages, unless one was a deletion. With
+ * `where` too they cannot: a value that fails it may hide a deletion, or one that passed. */
 static bool has_fallen_out(const struct part *part)
 {
     const struct history *history = &part->view->feed->history;
-    uint64_t next = part->place.next;
-    return next < history->floor && !(part->subscription->latest_ms > 0 && history->keeps_values &&
-                                      next >= history->deletion_floor);
+    bool has_values = part->subscription->latest_ms > 0 && history->keeps_values &&
+                      part->filter->where_count == 0;
+    return part->place.next < history->floor &&
+           !(has_values && part->place.next >= history->deletion_floor);
 }
 
 /* Whether it is now sure that a place which is not in this history will not turn out to be. */

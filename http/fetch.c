@@ -136,8 +136,10 @@ static void begin(struct fetcher *fetcher, struct fetch *fetch)
     if (fetch->avoids_proxy)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     const char *authorities = getenv("SSL_CERT_FILE");
-    if (authorities != NULL)
+    if (authorities != NULL) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
     if (curl_multi_add_handle(fetcher->multi, easy) != CURLM_OK)
         finish(fetcher, fetch, CURLE_FAILED_INIT);
 }

@@ -46,7 +46,8 @@ static void take_answer(void *context, const struct fetch_result *result)
             wait_ms = KEYRING_REFRESH_MS;
         else if (result->max_age_ms > wait_ms)
             wait_ms = result->max_age_ms;
-    } else if (!keyring->is_failing) {
+    } else if (!keyring->is_failing || strcmp(why.message, keyring->trouble.message) != 0) {
+        keyring->trouble = why;
         journal(JOURNAL_WARNING, "auth: no keys from the jwks URL: %s. %s until it answers",
                 why.message,
                 keyring->set != NULL ? "The last ones stay in use" : "Its tokens are refused");

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "bridge/refusal.h"
 #include "http/fetch.h"
 
 enum {
@@ -21,6 +22,7 @@ struct keyring {
     json_t *set;  /* those from jwks; NULL until there are any */
     char *url;    /* NULL unless jwks is one */
     bool is_failing;
+    struct refusal trouble; /* the last cause, which is logged once */
     struct fetch *fetch;
     struct timer timer;
     int64_t fetched_ms;

@@ -21,10 +21,13 @@ const keySet = (...keys) => ({ keys: keys.map((key) => key.jwk) });
 const poll = (bridge, headers, topic = 'o/user.{sub}') => bridge.request(`/poll?${query({ topic })}`, { headers });
 const statusFor = async (bridge, key) => (await poll(bridge, bearer(makeToken({ sub: 'alice' }, key)))).status;
 
+// Made first, since that stalls this process, which also plays the sites that the bridge waits for.
+const [keycloak, entra] = [makeKey('RS256'), makeKey('RS256')];
+const others = ['ES256', 'ES384', 'ES512', 'PS256'].map((alg) => makeKey(alg));
+let certificate, unrelated;
+
 const cases = {
   async 'tokens as Keycloak and Entra ID issue them'(t, vhost) {
-    const [keycloak, entra] = [makeKey('RS256'), makeKey('RS256')];
-    const others = ['ES256', 'ES384', 'ES512', 'PS256'].map((alg) => makeKey(alg));
     const keys = [
       { ...keycloak.jwk, kid: 'for encryption', use: 'enc', alg: 'RSA-OAEP' },
       { ...keycloak.jwk, x5c: ['MIIC'], x5t: 'x' },
@@ -51,7 +54,6 @@ const cases = {
   async 'keys rotate at an https URL'(t, vhost) {
     const [old, fresh] = [makeKey('ES256'), makeKey('ES256')];
     let body = keySet(old);
-    const certificate = makeCertificate(t);
     const site = await startSite(t, () => ({ body }), certificate);
     const bridge = await startBridge(t, `workers = 1\n${provider(site.url)}`, { vhost, env: { SSL_CERT_FILE: certificate.certFile } });
     const open = (transport, key) => subscribe(t, bridge, transport, { topic: 'o/user.{sub}' }, { token: makeToken({ sub: 'rotating' }, key) });
@@ -90,8 +92,8 @@ const cases = {
 
   async 'a key set behind an untrusted certificate is not used'(t, vhost) {
     const key = makeKey('ES256');
-    const site = await startSite(t, () => ({ body: keySet(key) }), makeCertificate(t));
-    const bridge = await startBridge(t, provider(site.url), { vhost });
+    const site = await startSite(t, () => ({ body: keySet(key) }), certificate);
+    const bridge = await startBridge(t, provider(site.url), { vhost, env: { SSL_CERT_FILE: unrelated.certFile } });
     assert.equal(await statusFor(bridge, key), 503);
     await bridge.logged(/no keys from the jwks URL: .*certificate/);
   },
@@ -126,6 +128,24 @@ const cases = {
       const { error } = await reader.next('closed').catch((refused) => refused); // a poll may come too late
       assert.match(error, /^(forbidden|unauthorized)$/);
     });
+  },
+
+  async 'an outage of check_url ends a subscription, which resumes on the same socket'(t, vhost) {
+    const good = { body: { sub: 'patient' }, headers: { 'cache-control': 'max-age=1' } };
+    let answer = good;
+    const site = await startSite(t, () => answer);
+    const bridge = await startBridge(t, `auth { check_url = "${site.url}" } ${FEEDS}`, { vhost });
+    const socket = await openSocket(t, bridge, '/ws', { headers: { cookie: 's=1' } });
+    const open = (cursor) => socket.ask({ op: 'subscribe', id: 's', topic: 'o/user.{sub}', cursor });
+    await open();
+    answer = { status: 502 };
+    const { events, cursor } = await socket.next('s');
+    assert.deepEqual(events.map(({ type, error }) => [type, error]), [['closed', 'unavailable']]);
+    await vhost.publish('ex', 'user.patient', 'meanwhile');
+    answer = good;
+    await until(async () => !(await socket.ask({ op: 'subscribe', id: 'probe', topic: 'o/user.{sub}.probe' })).error);
+    const resumed = [...(await open(cursor)).events];
+    while (!resumed.some(({ data }) => data === 'meanwhile')) resumed.push(...(await socket.next('s')).events);
   },
 
   async 'check_url fails closed, and holds up nobody else'(t, vhost) {
@@ -193,6 +213,7 @@ const cases = {
 };
 
 test('login', { concurrency: true }, async (t) => {
+  [certificate, unrelated] = [makeCertificate(t), makeCertificate(t)];
   const vhost = await freshVhost(t, 'ex');
   await each(t, Object.keys(cases), (t, name) => cases[name](t, vhost));
 });

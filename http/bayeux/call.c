@@ -87,10 +87,10 @@ static void add_messages(struct bayeux_call *call, json_t *array, struct slice t
 static json_t *load(struct slice text, struct refusal *why)
 {
     json_error_t error = {.text = "a NUL byte"};
-    json_t *root = memchr(text.data, '\0', text.len) != NULL
-                       ? NULL
-                       : json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL,
-                                    &error);
+    json_t *root =
+        memchr(text.data, '\0', text.len) != NULL
+            ? NULL
+            : json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
     if (root == NULL)
         refusal_set(why, REFUSAL_BAD_REQUEST, "this is not a JSON array of messages (%s)",
                     error.text);

@@ -204,7 +204,8 @@ static void choose_start(const struct bayeux_channel *channel, struct slice curs
     feed->has_start = true;
     bool is_before = start->epoch != channel->epoch || start->next < channel->since;
     if (channel->has_since && (!start->has_offset || (is_oldest && is_before)))
-        *start = (struct place){.has_offset = true, .epoch = channel->epoch, .next = channel->since};
+        *start =
+            (struct place){.has_offset = true, .epoch = channel->epoch, .next = channel->since};
 }
 
 bool bayeux_channels_open(struct bayeux_channels *channels, struct refusal *why)

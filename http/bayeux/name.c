@@ -34,7 +34,7 @@ void bayeux_name_add(struct buffer *out, struct slice feed, struct slice key)
 
 static int hex_value(char digit)
 {
-    const char *found = memchr(hex_digits, digit, 16);
+    const char *found = digit != '\0' ? strchr(hex_digits, digit) : NULL;
     return found != NULL ? (int)(found - hex_digits) : -1;
 }
 
@@ -83,7 +83,8 @@ static bool add_segment(struct bayeux_name *name, struct slice segment, bool is_
                           "only the last segment of a channel may be a wildcard");
         word = segment.len == 1 ? SLICE("*") : SLICE("*.#");
         name->has_wildcard = true;
-    } else if (!decode_word(segment, decoded, &word.len) || (word.len == 0 && is_first && is_last)) {
+    } else if (!decode_word(segment, decoded, &word.len) ||
+               (word.len == 0 && is_first && is_last)) {
         return refuse(why, REFUSAL_METHOD_NOT_ALLOWED,
                       "a channel has a segment for each word of the routing key, made of letters, "
                       "digits and -_!()$@ with any other byte as ~HH in upper case");

@@ -114,7 +114,8 @@ static bool start(struct bayeux_session *session, struct bayeux_message *message
     bool is_request = bayeux_name_is_under(channel, SERVICE);
     size_t skipped = is_request ? strlen(SERVICE) : 0;
     struct bayeux_name name;
-    if (!bayeux_name_parse((struct slice){channel.data + skipped, channel.len - skipped}, &name, why))
+    if (!bayeux_name_parse((struct slice){channel.data + skipped, channel.len - skipped}, &name,
+                           why))
         return false;
     if (name.has_wildcard || name.is_inexact)
         return refuse(why, REFUSAL_METHOD_NOT_ALLOWED,

@@ -35,7 +35,8 @@ static void add_error(struct buffer *out, const struct refusal *why)
 {
     unsigned status = refusal_status(why->code);
     buffer_printf(out, "%u:%s:", status == 401 ? 403 : status,
-                  why->code == REFUSAL_METHOD_NOT_ALLOWED ? "bad_channel" : refusal_label(why->code));
+                  why->code == REFUSAL_METHOD_NOT_ALLOWED ? "bad_channel"
+                                                          : refusal_label(why->code));
     for (const char *at = why->message; *at != '\0'; at++) {
         if (bayeux_name_allows(*at) || strchr(" ~/*.", *at) != NULL)
             buffer_add_byte(out, *at);

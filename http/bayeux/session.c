@@ -9,9 +9,10 @@
 #include "http/bayeux/verbs.h"
 #include "http/refusal_log.h"
 
-/* Calls wait only for a key set, or for the broker's confirm before a disconnect. */
 enum {
-    WAITING_BYTES_MAX = 4 << 20
+    /* Calls wait for their turn, a key set, or the broker's confirm before a disconnect. */
+    WAITING_BYTES_MAX = 4 << 20,
+    TURN_BYTES = 16 << 10, /* of messages; then the loop's other clients have their turn */
 };
 
 static struct bayeux_session *session_of(struct client *client)
@@ -57,12 +58,18 @@ void bayeux_session_refuse(struct bayeux_session *session, struct bayeux_message
 
 static void work_off_calls(struct bayeux_session *session)
 {
+    size_t bytes = 0;
     LIST_EACH (link, &session->calls) {
         struct bayeux_call *call = CONTAINER_OF(link, struct bayeux_call, link);
         while (call->next < call->count) {
             struct bayeux_message *message = &call->messages[call->next];
+            if (bytes >= TURN_BYTES && session->ending == NULL) {
+                bayeux_session_wake(session);
+                return;
+            }
             if (!bayeux_verb_prepare(session, message))
                 return;
+            bytes += message->text.len;
             call->next++;
             bayeux_verb_do(session, message);
             json_decref(message->fields);

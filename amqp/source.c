@@ -11,6 +11,7 @@
 enum {
     BIND_AGAIN_MS = 5000, /* deleting an exchange drops our bindings unannounced */
     BIND_RETRY_MS = 1000,
+    NEW_STREAM_MS = 300,
     BIND_PATIENCE_MS = 30000,
     BACKOFF_MAX_MS = 3000,
     STEADY_MS = 3000,        /* being up this long resets the back-off */
@@ -158,6 +159,11 @@ static void take_topology(struct topology *topology, unsigned code, const char *
     struct source *source = CONTAINER_OF(topology, struct source, topology);
     bool lacks_exchange = code == AMQP_NOT_FOUND && strstr(text, "no exchange") != NULL;
     bool was_in_place = source->is_bound;
+    if (code == TOPOLOGY_TOO_NEW) {
+        source->bind_at_ms = source->link->now_ms + NEW_STREAM_MS;
+        source_tick_at(source, source->bind_at_ms);
+        return;
+    }
     if (code != 0 && !lacks_exchange) {
         source_take_refusal(source, code, text);
         return;

@@ -61,15 +61,38 @@ static void bind_all(struct topology *topology)
         bind_queue(topology, layout->exchange, "#");
 }
 
+static void finish_pass(struct topology *topology)
+{
+    topology->is_asking_age = topology->was_too_new = false;
+    if (topology->layout->is_ours)
+        bind_all(topology);
+
+    /* This changes nothing; its reply says that all before it went well. */
+    channel_send(topology->channel, AMQP_BASIC_QOS_METHOD, &(amqp_basic_qos_t){0});
+}
+
+static void take_queue(struct topology *topology)
+{
+    topology->has_queue = true;
+    topology->is_asking_age =
+        topology->layout->is_ours && topology->feed->mode == FEED_STREAM && !topology->was_too_new;
+    if (topology->is_asking_age)
+        channel_send(
+            topology->channel, AMQP_EXCHANGE_DECLARE_METHOD,
+            &(amqp_exchange_declare_t){.exchange = amqp_cstring_bytes(topology->layout->queue),
+                                       .type = amqp_cstring_bytes("fanout"),
+                                       .passive = true});
+    else
+        finish_pass(topology);
+}
+
 static void take_method(void *owner, const amqp_method_t *method)
 {
     struct topology *topology = owner;
     if (method->id == AMQP_QUEUE_DECLARE_OK_METHOD) {
-        topology->has_queue = true;
-        if (topology->layout->is_ours)
-            bind_all(topology);
-        /* This changes nothing; its reply says that all before it went well. */
-        channel_send(topology->channel, AMQP_BASIC_QOS_METHOD, &(amqp_basic_qos_t){0});
+        take_queue(topology);
+    } else if (method->id == AMQP_EXCHANGE_DECLARE_OK_METHOD && topology->is_asking_age) {
+        finish_pass(topology);
     } else if (method->id == AMQP_BASIC_QOS_OK_METHOD) {
         channel_close(&topology->channel);
         topology->done(topology, 0, "");
@@ -84,6 +107,10 @@ static void take_refusal(void *owner, unsigned code, const char *text)
     bool may_create = code == AMQP_NOT_FOUND && !topology->has_queue && !topology->is_creating &&
                       topology->layout->is_ours && topology->feed->mode != FEED_QUEUE;
     channel_close(&topology->channel);
+    if (topology->is_asking_age && code == AMQP_NOT_FOUND) {
+        topology->was_too_new = true;
+        code = TOPOLOGY_TOO_NEW;
+    }
     if (!may_create || !begin(topology, true))
         topology->done(topology, code, text);
 }
@@ -91,7 +118,7 @@ static void take_refusal(void *owner, unsigned code, const char *text)
 static bool begin(struct topology *topology, bool is_creating)
 {
     static const struct channel_handler handler = {take_method, NULL, take_refusal};
-    topology->has_queue = false;
+    topology->has_queue = topology->is_asking_age = false;
     topology->is_creating = is_creating;
     topology->channel = channel_open(topology->link, &handler, topology, 0);
     if (topology->channel != NULL)

@@ -5,16 +5,23 @@
 #include "amqp/channel.h"
 #include "amqp/layout.h"
 
+/* RabbitMQ 3.10 shows a stream to others a moment before it can take messages, and closes the
+ * connection of anybody who publishes into it then. So a stream that has no exchange for its
+ * markers yet is left unbound, until the next pass. */
+enum {
+    TOPOLOGY_TOO_NEW = 1
+};
+
 struct topology {
     struct link *link;
     const struct feed_settings *feed;
     const struct layout *layout;
 
-    /* `code` is 0 for success, or else the broker's. */
+    /* `code` is 0 for success, TOPOLOGY_TOO_NEW, or else the broker's. */
     void (*done)(struct topology *topology, unsigned code, const char *text);
 
     struct channel *channel; /* not NULL while a pass runs */
-    bool has_queue, is_creating;
+    bool has_queue, is_creating, is_asking_age, was_too_new;
 };
 
 /* False when the connection has no channel left. */

@@ -97,6 +97,13 @@ static void take_refusal(void *owner, unsigned code, const char *text)
     close_outlet(outlet, "the broker refused the bridge; the bridge's log says why");
 }
 
+static void note_taken(const struct job *job)
+{
+    struct lane *lane = job->outlet->lane;
+    if (lane->proven <= job->publication->body.len)
+        lane->proven = job->publication->body.len + 1;
+}
+
 static void confirm(struct outlet *outlet, uint64_t sequence, bool multiple, bool is_taken)
 {
     LIST_EACH (link, &outlet->unconfirmed) {
@@ -105,8 +112,7 @@ static void confirm(struct outlet *outlet, uint64_t sequence, bool multiple, boo
             break;
         if (job->sequence < sequence && !multiple)
             continue;
-        if (outlet->lane->proven <= job->publication->body.len)
-            outlet->lane->proven = job->publication->body.len + 1;
+        note_taken(job);
         if (!is_taken) {
             job_fail(job, REFUSAL_UNAVAILABLE,
                      "the broker rejected the message, as when a queue is full; try again later");
@@ -153,6 +159,7 @@ static void take_message(void *owner, const struct delivery *delivery)
     if (job == NULL)
         return;
     const struct publication *publication = job->publication;
+    note_taken(job);
     if (delivery->is_return)
         job_fail(job, REFUSAL_UNROUTABLE, "no queue is bound to take the key \"%.*s\"",
                  SLICE_ARGS(publication->key));

@@ -5,12 +5,6 @@
 #include "amqp/chance.h"
 #include "bridge/buffer.h"
 
-/* Below these, a single burst or a short pause would outrun the markers. */
-enum {
-    STREAM_BYTES_MIN = 1 << 20,
-    STREAM_AGE_MIN_MS = 60000,
-};
-
 void layout_make(struct layout *layout, const struct feed_settings *feed)
 {
     static const char *const modes[] = {

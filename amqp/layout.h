@@ -20,6 +20,12 @@ enum {
     STREAM_SEGMENTS = 16 /* retention drops a whole segment at a time */
 };
 
+/* Below these, a single burst or a short pause would outrun the markers. */
+enum {
+    STREAM_BYTES_MIN = 1 << 20,
+    STREAM_AGE_MIN_MS = 60000,
+};
+
 /* In queue mode, every call gives a new random name. */
 void layout_make(struct layout *layout, const struct feed_settings *feed);
 

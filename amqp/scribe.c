@@ -81,10 +81,11 @@ uint64_t scribe_failures(struct scribe *scribe)
     return scribe->failures;
 }
 
-void scribe_explain(struct scribe *scribe, struct buffer *out)
+bool scribe_is_failing(struct scribe *scribe, struct buffer *why)
 {
     pthread_mutex_lock(&scribe->lock);
-    buffer_add_text(out, scribe->why.message[0] ? scribe->why.message
-                                                : "no answer; look for a resource alarm");
+    bool is_failing = scribe->why.message[0] != '\0';
+    buffer_add_text(why, scribe->why.message);
     pthread_mutex_unlock(&scribe->lock);
+    return is_failing;
 }

@@ -21,5 +21,5 @@ size_t scribe_pending(struct scribe *scribe);
 /* How many markers have failed so far. */
 uint64_t scribe_failures(struct scribe *scribe);
 
-/* Appends why the last marker failed, or that it is unanswered. */
-void scribe_explain(struct scribe *scribe, struct buffer *out);
+/* Whether the last marker that was answered has failed; if so, appends why. */
+bool scribe_is_failing(struct scribe *scribe, struct buffer *why);

@@ -11,6 +11,7 @@ enum {
     RETRY_MS = 200,
     REWRITE_MS = 3000,         /* for a marker that was confirmed, and still has not come */
     MARKER_PATIENCE_MS = 2000, /* before guessing */
+    STUCK_MS = 30000,
     QUIET_MS = 250,
     WARY_QUIET_MS = 2000,
     BUSY_MS = 1000, /* a stream that is never quiet has left its last chunk behind by then */
@@ -73,27 +74,44 @@ static void write_again_if_lost(struct search *search)
         write_marker(search);
 }
 
-bool search_tick(struct search *search, bool is_wary)
+static bool has_passed_last_chunk(struct search *search)
 {
     const struct survey *survey = &search->survey;
+    if (survey->channel == NULL && !survey_start(&search->survey, search->source, false))
+        return false;
+    return survey_is_settled(survey) && search->heard_ms != NEVER &&
+           (!survey->has_last || search->position > survey->last);
+}
+
+bool search_tick(struct search *search, bool is_checking)
+{
     int64_t now_ms = search->source->link->now_ms;
     if (search->has_marker) {
         bool is_in_stream = scribe_pending(search->scribe) == 0 &&
                             scribe_failures(search->scribe) == search->failures;
         write_again_if_lost(search);
-        if (now_ms - search->began_ms < (is_in_stream ? 5 : 1) * MARKER_PATIENCE_MS)
+        if (is_checking || now_ms - search->began_ms < (is_in_stream ? 5 : 1) * MARKER_PATIENCE_MS)
             return false;
     }
-    if (survey->channel == NULL && !survey_start(&search->survey, search->source, false))
-        return false;
-    if (!survey_is_settled(survey) || search->heard_ms == NEVER ||
-        (survey->has_last && search->position <= survey->last))
+    if (!has_passed_last_chunk(search))
         return false;
     if (search->passed_ms == NEVER)
         search->passed_ms = now_ms;
-    if (is_wary)
+
+    /* A survey that found nothing in a stream which has records is probably just late. */
+    if (search->position > 0 && !search->survey.has_last)
+        return search->passed_ms <= now_ms - WARY_QUIET_MS;
+    if (is_checking)
         return search->heard_ms <= now_ms - WARY_QUIET_MS;
     return search->heard_ms <= now_ms - QUIET_MS || search->passed_ms <= now_ms - BUSY_MS;
+}
+
+bool search_is_stuck(const struct search *search)
+{
+    int64_t since_ms = search->source->link->now_ms - STUCK_MS;
+    return search->is_running && search->began_ms <= since_ms &&
+           (search->heard_ms == NEVER || (search->heard_ms <= since_ms && search->survey.has_last &&
+                                          search->position <= search->survey.last));
 }
 
 void search_stop(struct search *search)

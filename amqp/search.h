@@ -37,9 +37,13 @@ static inline bool search_is_for(const struct search *search, const struct marke
     return search->is_running && search->has_marker && marker->id == search->marker.id;
 }
 
-/* Call often while it runs. True when the end is taken to be found without a marker; `is_wary`
- * asks for a longer silence. */
-bool search_tick(struct search *search, bool is_wary);
+/* Call often while it runs. True when the end is taken to be found without a marker. An end found
+ * during a check of the trail gives everybody a gap, so it is guessed late, and only on a stream
+ * that has no markers. */
+bool search_tick(struct search *search, bool is_checking);
+
+/* Whether the consumer has long had nothing, although the stream has more. */
+bool search_is_stuck(const struct search *search);
 
 /* Tells the feed that the end has been found. */
 void search_finish(struct search *search);

@@ -13,6 +13,7 @@ enum {
     /* A larger prefetch raises RabbitMQ 3.10's latency tenfold. */
     PREFETCH = 100,
     ACK_BATCH = 50,
+    ACK_MS = 1000,
 
     MARKER_SLACK = 2 << 20, /* what a marker may hold besides one body */
     SEARCH_TICK_MS = 50,
@@ -117,12 +118,12 @@ static void finish_refill(struct stream *stream)
                        stream->scribe ? stream->epoch.value : epoch_by_name(stream));
 }
 
-static void stall_without_epoch(struct stream *stream)
+static void stall_if_markers_fail(struct stream *stream)
 {
     struct buffer why = {0};
     buffer_printf(&why, "cannot write a marker to %s: ", stream->source.layout.queue);
-    scribe_explain(stream->scribe, &why);
-    source_stall(&stream->source, buffer_text(&why));
+    if (scribe_is_failing(stream->scribe, &why))
+        source_stall(&stream->source, buffer_text(&why));
     buffer_free(&why);
 }
 
@@ -141,7 +142,7 @@ static void reach_end(struct stream *stream, bool by_marker)
         next.seen = trail_head(&stream->trail);
         search_write(&stream->search, next);
     } else {
-        stall_without_epoch(stream);
+        stall_if_markers_fail(stream);
     }
 }
 
@@ -226,6 +227,10 @@ static void take_record(void *owner, const struct delivery *delivery)
     if (is_ours && slice_is(RABBIT_PROPERTY(delivery->properties, TYPE, type), MARKER_TYPE) &&
         marker_read(delivery->body, &room))
         marker = &room;
+    if (stream->has_caught_up && !stream->trail.has_begun && point.offset > 0) {
+        start_over(stream, false, "seemed empty and was not, so it is read again");
+        return;
+    }
     enum trail_verdict verdict = trail_follow(&stream->trail, point, marker != NULL);
     if (!follow(stream, verdict))
         return;
@@ -281,8 +286,11 @@ static int64_t tick(struct source *source)
         consume(stream);
     if (stream->search.is_running && search_tick(&stream->search, stream->trail.is_checking))
         reach_end(stream, false);
+    if (search_is_stuck(&stream->search))
+        source_fail(source, "the broker does not deliver from %s; see its log",
+                    source->layout.queue);
     if (stream->channel != NULL && source->link->now_ms >= stream->ack_at_ms) {
-        stream->ack_at_ms = source->link->now_ms + 1000;
+        stream->ack_at_ms = source->link->now_ms + ACK_MS;
         channel_flush_acks(stream->channel);
     }
     if (stream->channel != NULL && stream->has_caught_up && !stream->trail.is_checking) {

@@ -48,7 +48,7 @@ static void note_claim(struct upkeep *upkeep, const struct marker *marker)
 {
     /* The stream keeps the limits that it was made with, whatever the settings say now. */
     uint64_t wanted = layout_stream_limits(upkeep->source->settings).bytes;
-    bool is_smaller = marker->limits.bytes >= 1 << 20 && marker->limits.bytes < wanted;
+    bool is_smaller = marker->limits.bytes >= STREAM_BYTES_MIN && marker->limits.bytes < wanted;
     upkeep->stream_bytes = is_smaller ? marker->limits.bytes : wanted;
     upkeep->claim_at_bytes =
         upkeep->bytes + (uint64_t)chance_jitter((int64_t)(upkeep->stream_bytes / 8));
@@ -165,17 +165,25 @@ static void carry(struct upkeep *upkeep)
         upkeep->is_sweeping = carry_batch(upkeep);
 }
 
+static void warn_if_failing(struct upkeep *upkeep)
+{
+    struct buffer why = {0};
+    bool is_failing = scribe_is_failing(upkeep->scribe, &why);
+    if (is_failing && !upkeep->has_warned)
+        journal(JOURNAL_WARNING,
+                "feed %s: cannot write markers (%s); if that lasts, cursors and last values will "
+                "not survive a restart",
+                upkeep->source->settings->name, buffer_text(&why));
+    upkeep->has_warned = is_failing;
+    buffer_free(&why);
+}
+
 int64_t upkeep_tick(struct upkeep *upkeep, const struct epoch *epoch, uint64_t head)
 {
     int64_t now_ms = upkeep->source->link->now_ms;
     if (!is_waiting(upkeep, &upkeep->claim) &&
         (now_ms >= upkeep->claim_at_ms || upkeep->bytes >= upkeep->claim_at_bytes)) {
-        if (upkeep->claim.id != 0 && scribe_failures(upkeep->scribe) > 0)
-            journal(JOURNAL_WARNING,
-                    "feed %s: its markers do not reach the stream, so cursors and "
-                    "last values may not survive a restart; see the broker's alarms "
-                    "and the user's write permission",
-                    upkeep->source->settings->name);
+        warn_if_failing(upkeep);
         struct marker claim = epoch_next_marker(epoch, 0, 0, now_ms, epoch->limits);
         claim.seen = head;
         write_awaited(upkeep, &upkeep->claim, &claim);

@@ -27,6 +27,7 @@ struct upkeep {
     uint64_t claim_at_bytes;
     int64_t claim_at_ms;
     bool has_unclaimed; /* messages since the last claim */
+    bool has_warned;
     struct upkeep_wait claim;
 
     /* A ring of offsets, with `bytes` as it was at each. */

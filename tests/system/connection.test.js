@@ -131,7 +131,7 @@ async function testAlarm(t, node) {
   const resumed = await subscribe(t, started, 'sse', { topic: 'm/alarm', cursor: reader.cursor });
   const ahead = await subscribe(t, running, 'sse', { topic: 'm/alarm', cursor: `m.${epochOf(reader.cursor).toString(16)}.ffffff` });
   await Promise.all([resumed.ready(), ahead.next('gap')]);
-  assert.match(onNewStream.log, /feed fresh is down: cannot write a marker.*alarm/);
+  assert.match(onNewStream.log, /feed fresh is down: cannot write a marker/);
   assert.deepEqual(new Set((await flood).map((answer) => answer.status)), new Set([503]));
   assert.match((await publish(running, 'alarm', 'refused')).json.message, /resource alarm/);
 

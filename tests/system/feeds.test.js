@@ -1,4 +1,5 @@
 // The forms of a feed, what it makes in the broker, and what becomes of it when that is changed.
+import amqp from 'amqplib';
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
@@ -18,6 +19,22 @@ async function makeUser(t, vhost, permissions) {
   defer(t, () => vhost.broker.api('DELETE', `/users/${name}`));
   await permit(permissions);
   return { permit, password, broker: `broker "main" { url = "${vhost.urlVia(vhost.broker.port, `${name}:${password}`)}" }\n` };
+}
+
+const u32 = (number) => Buffer.from([24, 16, 8, 0].map((shift) => number >> shift));
+
+/** An empty message with the one header "h", as frames: amqplib refuses headers this large. */
+async function publishField(t, vhost, field) {
+  const connection = await amqp.connect(`${vhost.url}?frameMax=131072`);
+  defer(t, () => connection.close());
+  const { ch } = await connection.createChannel();
+  const frame = (type, ...parts) => {
+    const payload = Buffer.concat(parts.map((part) => Buffer.from(part)));
+    return Buffer.concat([Buffer.from([type, 0, ch]), u32(payload.length), payload, Buffer.from([0xce])]);
+  };
+  const method = frame(1, [0, 60, 0, 40, 0, 0], '\x01m\x01k\0');
+  const header = frame(2, [0, 60], Buffer.alloc(10), [0x20, 0], u32(field.length + 2), '\x01h', field);
+  connection.connection.stream.write(Buffer.concat([method, header]));
 }
 
 async function inModes(t, name, body) {
@@ -166,7 +183,21 @@ const CASES = {
     assert.ok(!bridge.log.includes(user.password));
   },
 
-  async 'a large body is skipped or kept whole, and the largest headers pass'(t, mode) {
+  async 'headers that fill a frame, or nest as deep as one allows, stall nothing'(t, mode) {
+    const vhost = await freshVhost(t, 'm');
+    const bridge = await startBridge(t, publicFeed('m', mode, 'headers = "h"'), { vhost });
+    const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm' });
+    const length = 131072 - 33;
+    await publishField(t, vhost, Buffer.concat([Buffer.from('S'), u32(length), Buffer.alloc(length, 'x')]));
+    assert.equal((await reader.message()).headers.h.length, length);
+    const depth = 26_000;
+    const levels = Array.from({ length: depth }, (_, level) => [Buffer.from('A'), u32((depth - level - 1) * 5)]);
+    await publishField(t, vhost, Buffer.concat(levels.flat()));
+    assert.equal((await reader.message()).topic, 'm/k');
+    assert.doesNotMatch(bridge.log, /lost the connection/);
+  },
+
+  async 'a large body is skipped or kept whole'(t, mode) {
     const vhost = await freshVhost(t, 'm');
     const bridge = await startBridge(t, `max_message = "1M"\n${publicFeed('m', mode, 'headers = "n"')}`, { vhost });
     const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm' });

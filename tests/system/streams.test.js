@@ -29,6 +29,7 @@ async function startBehindRelay(t, vhost, config) {
     relay.cut();
     return bridge.logged(/lost the connection .* for consuming/, from);
   };
+  bridge.relay = relay;
   bridge.attach = () => (relay.targetPort = vhost.broker.port);
   return bridge;
 }
@@ -82,18 +83,23 @@ const CASES = {
 
   async 'a node that retention has passed tells a gap, and goes on'(t) {
     const vhost = await freshVhost(t, 'm');
-    const bridge = await startBehindRelay(t, vhost, SMALL);
-    const reader = await open(t, bridge);
-    await reader.ready();
-    await bridge.detach();
+    const [away, slow] = await Promise.all([1, 2].map(() => startBehindRelay(t, vhost, SMALL)));
+    const readers = await Promise.all([away, slow].map((bridge) => open(t, bridge)));
+    await Promise.all(readers.map((reader) => reader.ready()));
+    await away.detach();
+    slow.relay.freeze();
+    const { offset } = (await rollStream(vhost, 'm', 50)).at(-1);
     await vhost.publish('m', 'k', 'lost');
-    await rollStream(vhost, 'm', 20);
-    bridge.attach();
-    await reader.ready();
+    await rollStream(vhost, 'm', offset + 10);
+    away.attach();
+    slow.relay.thaw();
+    await Promise.all(readers.map((reader) => reader.ready()));
     await vhost.publish('m', 'k', 1);
-    await reader.message();
-    assert.match(withoutStatus(reader).join(), /^ready,gap \w+,ready,1$/);
-    assert.match(bridge.log, /dropped messages before this node had read them/);
+    for (const reader of readers) {
+      await reader.message();
+      assert.match(withoutStatus(reader).join(), /^ready,gap \w+,ready,1$/);
+    }
+    for (const bridge of [away, slow]) assert.match(bridge.log, /dropped messages before this node had read them/);
   },
 
   async 'a stream made again'(t) {

@@ -1,5 +1,7 @@
 #include "bridge/part.h"
 
+#include "bridge/router.h"
+
 static void wake(struct waiter *waiter, uint64_t offset)
 {
     struct part *part = CONTAINER_OF(waiter, struct part, waiter);
@@ -212,12 +214,12 @@ static bool read_pass(struct part *part, struct scan *scan)
 
 /* Finds where the recent messages begin, or moves a snapshot that has not begun up to the present.
  * False if that takes another turn. */
-static bool find_beginning(struct part *part)
+static bool find_beginning(struct part *part, const struct scan *scan)
 {
     struct place *place = &part->place;
-    const struct history *history = &part->view->feed->history;
+    const struct history *history = scan->history;
     if (part->recall.wanted > 0) {
-        if (!scan_back(history, part->filter, &part->recall, &place->next))
+        if (!scan_back(scan, &part->recall, &place->next))
             return false;
         place->next = place->next > history->floor ? place->next : history->floor;
     } else if (place->in_snapshot && place->snapshot_from == 0 && part->subscription->recent == 0) {
@@ -235,6 +237,14 @@ static bool read_history(struct part *part, struct writer *writer, int64_t now_m
     uint32_t latest_ms = part->subscription->latest_ms;
     bool was_loading = place->loading;
     bool was_in_pass = place->until > 0;
+    struct scan scan = {
+        .history = &view->feed->history,
+        .filter = part->filter,
+        .examined = &part->subscription->router->examined,
+        .writer = writer,
+        .event = {.subscription = part->subscription, .feed = view->feed->settings},
+        .newest_only = latest_ms > 0,
+    };
 
     /* Last values and the floor are as of the feed's head, which the view may not have reached. */
     if (was_loading || place->next < view->feed->history.floor ||
@@ -242,20 +252,13 @@ static bool read_history(struct part *part, struct writer *writer, int64_t now_m
         view_catch_up(view);
     if (!is_placed(part))
         return true;
-    if (!find_beginning(part))
+    if (!find_beginning(part, &scan))
         return false;
     if (has_fallen_out(part)) {
         tell_gap(part, writer, GAP_SLOW);
         return true;
     }
 
-    struct scan scan = {
-        .history = &view->feed->history,
-        .filter = part->filter,
-        .writer = writer,
-        .event = {.subscription = part->subscription, .feed = view->feed->settings},
-        .newest_only = latest_ms > 0,
-    };
     size_t before = writer->events;
     bool is_over = read_pass(part, &scan);
     *result = (struct rendering_result){place->next, scan.first_ms, writer->events - before};

@@ -24,6 +24,7 @@ void router_set_hub(struct router *router, struct hub *hub)
 
 void router_update(struct router *router)
 {
+    router->examined = 0;
     LIST_EACH (link, &router->views) {
         struct view *view = CONTAINER_OF(link, struct view, link);
         view_update(view);

@@ -10,6 +10,7 @@ struct router {
     struct list views; /* one for each feed that has subscribers here */
     void (*wake)(void *context);
     void *context;
+    size_t examined; /* messages that reads have looked at since the last update */
 };
 
 /* `wake` is called on any thread when router_update has something to do. */

@@ -1,7 +1,12 @@
 #include "bridge/scan.h"
 
 enum {
-    EXAMINED_MAX = 8192,                  /* in one call */
+    /* Messages that one call looks at: fewer once a turn has had its fill, so that a request with a
+     * thousand subscriptions cannot hold up the loop, and never none, so that all get on. */
+    EXAMINED_MAX = 8192,
+    EXAMINED_MIN = 128,
+    TURN_EXAMINED_MAX = 16 * EXAMINED_MAX,
+
     PICKED_MAX = SUBSCRIPTION_TOPICS_MAX, /* by following chains */
 };
 
@@ -24,6 +29,15 @@ static bool matches(struct matcher *matcher, const struct history_slot *slot)
         matcher->key_matches = filter_matches_key(matcher->filter, slot->entry->key);
     }
     return matcher->key_matches && filter_passes(matcher->filter, slot->entry);
+}
+
+/* How many of these it may look at now. */
+static uint64_t take_allowance(const struct scan *scan, uint64_t count)
+{
+    uint64_t most = *scan->examined < TURN_EXAMINED_MAX ? EXAMINED_MAX : EXAMINED_MIN;
+    uint64_t allowed = count < most ? count : most;
+    *scan->examined += allowed;
+    return allowed;
 }
 
 static int by_number(const void *a, const void *b)
@@ -100,16 +114,14 @@ bool scan_log(struct scan *scan, uint64_t *next, uint64_t until)
     bool picked = pick_by_chains(history, scan->filter, from, end,
                                  scan->newest_only ? 1 : UINT64_MAX, &picks);
     uint64_t count = picked ? picks.count : end - from;
+    uint64_t allowed = take_allowance(scan, count);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t index = picked ? picks.numbers[i] : from + i;
         const struct history_slot *slot = history_at(history, index);
-        if (i == EXAMINED_MAX) {
+        if (i == allowed) {
             *next = slot->offset;
             return false;
         }
-        if (scan->newest_only && slot->forward > 0 && scan->filter->where_count == 0 &&
-            index + slot->forward < end)
-            continue;
         if (!matches(&matcher, slot) || (scan->newest_only && is_superseded(scan, index, end)))
             continue;
         if (!put(scan, slot->entry, next))
@@ -149,9 +161,10 @@ bool scan_values(struct scan *scan, uint64_t *next, uint64_t until)
     if (picked)
         pick_values(scan->history, filter, from, end, &picks);
     size_t count = picked ? picks.count : end - from;
+    uint64_t allowed = take_allowance(scan, count);
     for (size_t i = 0; i < count; i++) {
         const struct value *value = &values->items[picked ? picks.numbers[i] : from + i];
-        if (i == EXAMINED_MAX) {
+        if (i == allowed) {
             *next = value->offset;
             return false;
         }
@@ -163,16 +176,18 @@ bool scan_values(struct scan *scan, uint64_t *next, uint64_t until)
     return true;
 }
 
-bool scan_back(const struct history *history, const struct filter *filter, struct recall *recall,
-               uint64_t *oldest)
+bool scan_back(const struct scan *scan, struct recall *recall, uint64_t *oldest)
 {
+    const struct history *history = scan->history;
+    const struct filter *filter = scan->filter;
     uint64_t end = history_seek(history, recall->before);
     struct picks picks;
     struct matcher matcher = {.filter = filter};
     bool picked = pick_by_chains(history, filter, history->first, end, recall->wanted, &picks);
     uint64_t count = picked ? picks.count : end - history->first;
+    uint64_t allowed = take_allowance(scan, count);
     for (uint64_t i = 0; i < count && recall->wanted > 0; i++) {
-        if (i == EXAMINED_MAX)
+        if (i == allowed)
             return false;
         const struct history_slot *slot =
             history_at(history, picked ? picks.numbers[count - 1 - i] : end - 1 - i);

@@ -8,6 +8,7 @@
 struct scan {
     const struct history *history;
     const struct filter *filter;
+    size_t *examined; /* the router's count for this turn */
     struct writer *writer;
     struct event event; /* the pattern for those written */
     bool newest_only;   /* of each key, within the range */
@@ -27,5 +28,4 @@ struct recall {
 };
 
 /* Lowers `*oldest` to the offset of each match that it finds. True when the search is over. */
-bool scan_back(const struct history *history, const struct filter *filter, struct recall *recall,
-               uint64_t *oldest);
+bool scan_back(const struct scan *scan, struct recall *recall, uint64_t *oldest);

@@ -116,10 +116,11 @@ test('in Chromium', { concurrency: true }, async (t) => {
       for (const reader of readers) await reader.expect([1, 2]);
     },
 
+    // The socket's heartbeat of 1 ms makes its watchdog long overdue when the timers do fire.
     async 'a hidden tab stays connected though its timers hardly fire'(t) {
       const page = await openPage(t, browser, site.page);
       await page.evaluate(slowTimers);
-      const readers = await Promise.all(CLIENT.map((name) => follow(page, bridge.url, name, 'm/hidden')));
+      const readers = await Promise.all(CLIENT.map((name) => follow(page, bridge.url, name, 'm/hidden', name === 'websocket' ? { heartbeat: 1 } : {})));
       const beats = ({ types }) => types.filter((type) => type === 'heartbeat').length;
       await readers[0].when((seen) => beats(seen) >= 4);
       await publish('hidden', [1]);

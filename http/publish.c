@@ -45,9 +45,32 @@ static bool check_spec(const struct publish_spec *spec, struct slice key,
     return text_is_utf8(key) || refuse(why, REFUSAL_BAD_REQUEST, "the routing key must be UTF-8");
 }
 
+/* Where subscribers see a header as a word of the key, it must be the word that was granted. */
+static bool check_key_header(const struct feed_settings *feed, struct slice key, const char *name,
+                             const json_t *value, struct refusal *why)
+{
+    for (size_t i = 0; i < feed->key_headers.count; i++) {
+        struct slice word = {0};
+        slice_split(&key, '.', &word);
+        if (strcmp(feed->key_headers.items[i], name) != 0)
+            continue;
+        char digits[CLAIM_DIGITS_SIZE];
+        struct buffer given = {0};
+        pattern_add_word(&given, claim_text(value, 0, digits));
+        bool agrees = given.len > 0 && slice_equal(buffer_slice(&given), word);
+        buffer_free(&given);
+        if (!agrees)
+            return refuse(why, REFUSAL_FORBIDDEN,
+                          "the header \"%s\" is word %zu of this feed's keys, so it must equal "
+                          "that word of the topic",
+                          name, i + 1);
+    }
+    return true;
+}
+
 /* Copies, so that the broker's thread shares no value with this one. */
-static bool copy_headers(const struct feed_settings *feed, const json_t *given, json_t *headers,
-                         size_t *size, struct refusal *why)
+static bool copy_headers(const struct feed_settings *feed, struct slice key, const json_t *given,
+                         json_t *headers, size_t *size, struct refusal *why)
 {
     for (size_t i = 0; i < feed->headers.count; i++) {
         const char *name = feed->headers.items[i];
@@ -61,6 +84,8 @@ static bool copy_headers(const struct feed_settings *feed, const json_t *given, 
         if (*size > PUBLISH_HEADERS_MAX)
             return refuse(why, REFUSAL_TOO_LARGE, "a message's headers may have %d bytes in all",
                           PUBLISH_HEADERS_MAX);
+        if (!check_key_header(feed, key, name, value, why))
+            return false;
         json_object_set_new(headers, name, json_deep_copy(value));
     }
     return true;
@@ -114,7 +139,7 @@ static struct publishing *prepare(struct loop *loop, const struct feed_settings 
     json_t *headers = json_object();
     struct quota_ticket ticket;
     if (!check_spec(spec, key, settings, why) ||
-        !copy_headers(feed, spec->headers, headers, &headers_size, why) ||
+        !copy_headers(feed, key, spec->headers, headers, &headers_size, why) ||
         !quota_admit(user, settings->publish_rate, size + headers_size + user.len, loop->now_ms,
                      &ticket, why)) {
         json_decref(headers);

@@ -65,8 +65,10 @@ const cases = {
 
   async 'a header cannot change the key that was granted'(t, { bridge }) {
     const reader = await subscribe(t, bridge, 'sse', { topic: ['sites/north', 'sites/south'] }, { headers: as('reader') });
-    assert.equal((await post(bridge, '/publish', { topic: 'sites/north', header: 'site:south' })).status, 204);
-    assert.equal((await reader.message()).topic, 'sites/north');
+    for (const [header, status] of [['site:south', 403], ['site:north', 204], [undefined, 204]]) {
+      assert.equal((await post(bridge, '/publish', { topic: 'sites/north', header })).status, status);
+    }
+    assert.deepEqual((await reader.take(2)).map(({ topic }) => topic), ['sites/north', 'sites/north']);
   },
 
   async 'what one client gets wrong fails for that client alone'(t, { bridge }) {

@@ -160,6 +160,7 @@ static void reload(struct service *service)
     struct buffer refusal = {0};
     buffer_add_text(&refusal, "reload refused, and nothing changed: ");
     struct settings *settings = read_again(service, &refusal);
+    (void)sd_notifyf(0, "STATUS=%s", settings ? "" : "The last reload was refused; see the log");
     if (settings != NULL) {
         apply(service, settings);
         shared_release(&settings->shared);

@@ -33,7 +33,7 @@ test('the notify socket hears of the start, a reload and the stop, and the watch
   assert.equal(await bridge.reload(), true);
   assert.equal(await bridge.reload('nonsense = 1'), false);
   await bridge.stop();
-  await heard(/STOPPING/);
+  await heard(/STATUS=The last reload was refused.*STOPPING/);
   assert.deepEqual(manager.output.match(/READY|RELOADING|STOPPING/g), ['READY', 'RELOADING', 'READY', 'RELOADING', 'READY', 'STOPPING']);
 });
 

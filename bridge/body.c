@@ -4,6 +4,7 @@
 #include <nettle/base64.h>
 #include <strings.h>
 
+#include "bridge/json_check.h"
 #include "bridge/text.h"
 #include "bridge/unpack.h"
 
@@ -71,51 +72,6 @@ static bool opens_object_or_array(struct slice text)
     return false;
 }
 
-static bool jansson_accepts(struct slice text)
-{
-    json_t *value = json_loadb(text.data, text.len, JSON_DECODE_ANY, NULL);
-    bool accepted = value != NULL;
-    json_decref(value);
-    return accepted;
-}
-
-static bool is_unicode_escape(const char *text, size_t len)
-{
-    bool is = len >= 6 && text[0] == '\\' && text[1] == 'u';
-    for (size_t i = 2; is && i < 6; i++)
-        is = isxdigit((unsigned char)text[i]);
-    return is;
-}
-
-/* jansson refuses values that it cannot hold, though browsers read them: 1e999, \u0000 in a key,
- * half of a surrogate pair. Only the grammar matters to us, so it is shown a copy with at most two
- * digits in a row, and `\n` for each \u escape. */
-static bool is_json(struct slice text)
-{
-    if (text.len == 0 || memchr(text.data, '\0', text.len) != NULL)
-        return false;
-    struct buffer tamed = {0};
-    char *to = buffer_reserve(&tamed, text.len);
-    size_t digits = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = text.data[i];
-        digits = byte >= '0' && byte <= '9' ? digits + 1 : 0;
-        if (digits <= 2)
-            to[tamed.len++] = byte;
-        if (byte != '\\' || i + 1 == text.len)
-            continue;
-        if (is_unicode_escape(text.data + i, text.len - i)) {
-            to[tamed.len++] = 'n';
-            i += 5;
-        } else {
-            to[tamed.len++] = text.data[++i];
-        }
-    }
-    bool valid = jansson_accepts(buffer_slice(&tamed));
-    buffer_free(&tamed);
-    return valid;
-}
-
 /* Valid JSON has line breaks only between tokens. */
 static void add_on_one_line(struct buffer *out, struct slice json)
 {
@@ -141,7 +97,7 @@ static enum body_form add_text(struct buffer *out, struct slice text,
     if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
         text = (struct slice){text.data + 3, text.len - 3};
     bool may_be_json = declared->has_type ? declared->is_json : opens_object_or_array(text);
-    if (may_be_json && is_json(text)) {
+    if (may_be_json && json_check(text)) {
         add_on_one_line(out, text);
         return BODY_JSON;
     }

@@ -30,9 +30,11 @@ static struct span span_since(const struct buffer *bytes, size_t at)
 
 static struct span add_copy(struct buffer *bytes, struct slice copied)
 {
-    struct span span = {bytes->len, copied.len, copied.data != NULL};
+    if (copied.data == NULL)
+        return (struct span){0};
+    size_t at = bytes->len;
     buffer_add(bytes, copied);
-    return span;
+    return span_since(bytes, at);
 }
 
 /* Finds the bytes at `guess`, or else adds them. */

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 #define ZLIB_CONST
@@ -122,6 +123,41 @@ static void broken_json_is_a_string(void **state)
     expect(JSON, NULL, SLICE("\"\\u123\""), "\"\\\"\\\\u123\\\"\"");
     expect(JSON, NULL, SLICE("0012"), "\"0012\"");
     expect(JSON, NULL, SLICE("\xef\xbb\xbf"), "\"\"");
+}
+
+static size_t allocated, most_allocated;
+
+static void *count_malloc(size_t size)
+{
+    if (++allocated > most_allocated)
+        most_allocated = allocated;
+    return malloc(size);
+}
+
+static void count_free(void *block)
+{
+    allocated--;
+    free(block);
+}
+
+static void long_json_is_checked_to_its_end_in_little_memory(void **state)
+{
+    (void)state;
+    const char *const ends[] = {"1]}", "1}]", "]}", "1]},1", "1]"};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        struct buffer text = {0};
+        buffer_add_text(&text, "{\"a\":[");
+        for (int n = 0; n < 20000; n++)
+            buffer_add_text(&text, "{\"b\":[],\"c\":\"],\"},");
+        buffer_add_text(&text, ends[i]);
+        json_set_alloc_funcs(count_malloc, count_free);
+        struct entry *entry = make(JSON, NULL, buffer_slice(&text));
+        json_set_alloc_funcs(malloc, free);
+        assert_int_equal(entry->data.data[0], i == 0 ? '{' : '"');
+        assert_in_range(most_allocated, 1, 1000);
+        shared_release(&entry->shared);
+        buffer_free(&text);
+    }
 }
 
 static void other_bytes_are_base64(void **state)
@@ -300,6 +336,7 @@ int main(void)
         cmocka_unit_test(json_is_spliced_in_as_written),
         cmocka_unit_test(the_declared_type_decides),
         cmocka_unit_test(broken_json_is_a_string),
+        cmocka_unit_test(long_json_is_checked_to_its_end_in_little_memory),
         cmocka_unit_test(other_bytes_are_base64),
         cmocka_unit_test(charsets_are_converted),
         cmocka_unit_test(each_body_is_inflated_by_its_own_encoding),

@@ -119,8 +119,8 @@ bool stomp_destination_parse(const struct hub *hub, struct slice text, bool is_s
     } else if (take_prefix(&key, SLICE("/exchange/"))) {
         /* Those who give no key mean a fanout exchange, which hands over every message. */
         slice_split(&key, '/', &destination->name);
-        if (key.data == NULL && !is_send)
-            key = SLICE("#");
+        if (key.data == NULL)
+            key = is_send ? SLICE("") : SLICE("#");
     } else if (take_prefix(&key, SLICE("/queue/")) || take_prefix(&key, SLICE("/amq/queue/"))) {
         destination->form = STOMP_FORM_QUEUE;
         destination->name = key;

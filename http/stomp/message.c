@@ -159,9 +159,9 @@ static void add_identity(struct buffer *bytes, const struct stomp_envelope *enve
         buffer_add(bytes, SLICE("\nsnapshot:true"));
 }
 
-/* `owner` keeps the encoding alive; without one it is copied. */
+/* An encoding that is not kept with the entry is copied. */
 static bool add_frame(struct output *out, const struct stomp_envelope *envelope,
-                      const struct event *event, struct slice encoding, struct shared *owner)
+                      const struct event *event, struct slice encoding, bool is_kept)
 {
     struct summary summary;
     memcpy(&summary, encoding.data, sizeof summary);
@@ -173,8 +173,8 @@ static bool add_frame(struct output *out, const struct stomp_envelope *envelope,
     if (envelope->shows_key)
         buffer_add(&out->bytes, key);
     add_identity(&out->bytes, envelope, event);
-    if (owner != NULL)
-        output_share(out, rest, owner);
+    if (is_kept)
+        output_share(out, rest, &event->entry->shared);
     else
         buffer_add(&out->bytes, rest);
     output_share(out, event->entry->body, &event->entry->shared);
@@ -188,7 +188,7 @@ bool stomp_message_add(struct output *out, const struct stomp_envelope *envelope
     static const enum entry_format formats[] = {ENTRY_STOMP_1_0, ENTRY_STOMP_1_1, ENTRY_STOMP_1_2};
     struct making making = {.version = envelope->version};
     struct slice encoding = entry_encoding(event->entry, formats[making.version], make, &making);
-    return add_frame(out, envelope, event, encoding, &event->entry->shared);
+    return add_frame(out, envelope, event, encoding, true);
 }
 
 bool stomp_message_add_reply(struct output *out, const struct stomp_envelope *envelope,
@@ -196,7 +196,7 @@ bool stomp_message_add_reply(struct output *out, const struct stomp_envelope *en
 {
     struct buffer encoding = {0};
     make(event->entry, &encoding, &(struct making){envelope->version, correlation_id});
-    bool is_text = add_frame(out, envelope, event, buffer_slice(&encoding), NULL);
+    bool is_text = add_frame(out, envelope, event, buffer_slice(&encoding), false);
     buffer_free(&encoding);
     return is_text;
 }

@@ -50,7 +50,8 @@ static inline struct slice fuzz_take_line(struct slice *input)
 static inline struct slice fuzz_take(struct slice *input, size_t len)
 {
     struct slice piece = {input->data, len < input->len ? len : input->len};
-    *input = (struct slice){input->data + piece.len, input->len - piece.len};
+    if (piece.len > 0)
+        *input = (struct slice){input->data + piece.len, input->len - piece.len};
     return piece;
 }
 

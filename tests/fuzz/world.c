@@ -14,7 +14,7 @@ enum {
 };
 
 static const char config[] =
-    "max_publish = \"2K\" max_message = \"64K\" publish_rate = 1000000\n"
+    "max_publish = \"2K\" max_message = \"64K\" publish_rate = 0\n"
     "feed m { mode = stream exchange = sport bind = '#' public = true last_value = true\n"
     "  headers = {region, nested} properties = {message_id, timestamp, delivery_mode}\n"
     "  allow { publish = '#' } }\n"

@@ -368,6 +368,15 @@ async function badFrames(t, vhost, bridge) {
   assert.deepEqual(await bystander.bodies(1), ['unharmed']);
 }
 
+async function unfinishedConnect(t, vhost, bridge) {
+  const connected = await connectStomp(t, bridge, { heartbeatIncoming: 0, heartbeatOutgoing: 0 });
+  const socket = await openStompSocket(t, bridge);
+  socket.send('CONNECT\n');
+  assert.match(await socket.frames.next(), /^ERROR\nerror:timeout\n/);
+  await socket.closed();
+  await connected.listen('/topic/still.here');
+}
+
 async function feedDown(t, vhost) {
   const relay = await startRelay(t, vhost.broker.port);
   const config = `broker "main" { url = "${vhost.urlVia(relay.port)}" }\n${publicFeed('late', 'stream')}`;
@@ -441,6 +450,7 @@ test('STOMP', together, async (t) => {
     'work feeds settle by ACK and NACK': work,
     'frames may be cut anywhere, and heart-beats are sent': framing,
     'a bad frame gets an ERROR that names the cause, and harms nobody else': badFrames,
+    'a socket that never finishes CONNECT is closed': unfinishedConnect,
     'nothing is silently missed while a feed is down': feedDown,
     "frames wait while the passcode's keys are fetched": fetchedKeys,
   };

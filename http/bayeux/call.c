@@ -5,6 +5,7 @@
 #include "bridge/json_walk.h"
 #include "bridge/memory.h"
 #include "bridge/text.h"
+#include "http/bayeux/channels.h"
 #include "http/bayeux/name.h"
 
 /* No clock is further from 1970, and sums of such numbers are exact. */
@@ -25,16 +26,6 @@ struct slice bayeux_message_text(const struct bayeux_message *message, const cha
     return message->text.data != NULL ? json_walk_member(message->text, name) : message->text;
 }
 
-const json_t *bayeux_message_ext(const struct bayeux_message *message, const char *name)
-{
-    return json_object_get(json_object_get(message->fields, "ext"), name);
-}
-
-struct slice bayeux_message_string(const struct bayeux_message *message, const char *name)
-{
-    return text_of_json(json_object_get(message->fields, name));
-}
-
 static enum bayeux_verb verb_of(const json_t *fields)
 {
     struct slice channel = text_of_json(json_object_get(fields, "channel"));
@@ -46,9 +37,8 @@ static enum bayeux_verb verb_of(const json_t *fields)
     return bayeux_name_is_under(channel, "/meta") ? BAYEUX_OTHER_META : BAYEUX_PUBLISH;
 }
 
-static void read_timesync(struct bayeux_message *message)
+static void read_timesync(struct bayeux_message *message, const json_t *timesync)
 {
-    const json_t *timesync = bayeux_message_ext(message, "timesync");
     const json_t *sent = json_object_get(timesync, "tc");
     message->client_ms = json_number_value(sent);
     message->lag_and_offset_ms = json_number_value(json_object_get(timesync, "l")) +
@@ -58,17 +48,44 @@ static void read_timesync(struct bayeux_message *message)
                             fabs(message->lag_and_offset_ms) < CLOCK_MAX_MS;
 }
 
-static void add_message(struct bayeux_call *call, json_t *fields, struct slice text)
+static json_t *keep_string(const json_t *object, const char *name)
 {
+    json_t *value = json_object_get(object, name);
+    return json_is_string(value) ? json_incref(value) : NULL;
+}
+
+static json_t *keep_names(json_t *given)
+{
+    size_t count = json_array_size(given);
+    if (json_is_string(given))
+        return json_pack("[O]", given);
+    for (size_t i = 0; i < count; i++)
+        if (!json_is_string(json_array_get(given, i)))
+            return NULL;
+    return count > 0 && count <= BAYEUX_CHANNELS_MAX ? json_incref(given) : NULL;
+}
+
+/* A call may wait, and jansson's values take many times their text, so only these are kept. */
+static void add_message(struct bayeux_call *call, const json_t *fields, struct slice text)
+{
+    const json_t *ext = json_object_get(fields, "ext");
+    const json_t *ack = json_object_get(ext, "ack");
+    const json_t *timeout = json_object_get(json_object_get(fields, "advice"), "timeout");
     struct bayeux_message *message = &call->messages[call->count++];
     *message = (struct bayeux_message){
         .call = call,
         .verb = verb_of(fields),
-        .fields = json_incref(fields),
         .text = json_is_object(fields) ? text : (struct slice){0},
+        .channel = keep_string(fields, "channel"),
+        .client_id = keep_string(fields, "clientId"),
+        .token = keep_string(ext, "token"),
+        .names = keep_names(json_object_get(fields, "subscription")),
+        .timeout_ms = json_is_number(timeout) ? json_number_value(timeout) : INFINITY,
+        .ack = json_number_value(ack),
+        .has_ack = json_is_number(ack),
+        .wants_ack = json_is_true(ack),
     };
-    json_object_del(fields, "data");
-    read_timesync(message);
+    read_timesync(message, json_object_get(ext, "timesync"));
 }
 
 static void add_messages(struct bayeux_call *call, json_t *array, struct slice text)
@@ -132,8 +149,12 @@ struct bayeux_call *bayeux_call_parse(struct bayeux_line *line, struct slice tex
 
 void bayeux_call_free(struct bayeux_call *call)
 {
-    for (size_t i = 0; i < call->count; i++)
-        json_decref(call->messages[i].fields);
+    for (size_t i = 0; i < call->count; i++) {
+        json_decref(call->messages[i].channel);
+        json_decref(call->messages[i].client_id);
+        json_decref(call->messages[i].token);
+        json_decref(call->messages[i].names);
+    }
     call->line->load -= call->size;
     shared_release(&call->line->shared);
     output_free(&call->replies);

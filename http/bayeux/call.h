@@ -23,9 +23,12 @@ enum bayeux_verb {
 struct bayeux_message {
     struct bayeux_call *call;
     enum bayeux_verb verb;
-    json_t *fields;    /* NULL once the session has looked at it */
-    struct slice text; /* as written, if it is an object */
-    bool has_timesync;
+    struct slice text;                   /* as written, if it is an object */
+    json_t *channel, *client_id, *token; /* each a string, or NULL */
+    json_t *names;     /* `subscription` as an array of strings; NULL if it is no such thing */
+    double timeout_ms; /* of its advice; infinite for none */
+    double ack;
+    bool has_ack, wants_ack, has_timesync;
     double client_ms, lag_and_offset_ms;
 };
 
@@ -55,9 +58,3 @@ void bayeux_call_free(struct bayeux_call *call);
 
 /* A member as it was written; absent if there is none. */
 struct slice bayeux_message_text(const struct bayeux_message *message, const char *name);
-
-/* A member of `ext`, or NULL. */
-const json_t *bayeux_message_ext(const struct bayeux_message *message, const char *name);
-
-/* Absent unless the member is a string. */
-struct slice bayeux_message_string(const struct bayeux_message *message, const char *name);

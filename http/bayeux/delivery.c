@@ -99,11 +99,10 @@ static void learn_from(struct bayeux_session *session, const struct bayeux_messa
         return;
     is_lost = call_back(delivery) || is_lost;
 
-    const json_t *ack = delivery->uses_ack ? bayeux_message_ext(connect, "ack") : NULL;
-    double number = json_number_value(ack);
-    if (json_is_number(ack) && number < (double)delivery->batch)
-        settle(session, number > 0 ? (uint64_t)number : 0);
-    else if (!json_is_number(ack) && is_lost && delivery->doubted > 0)
+    bool has_ack = delivery->uses_ack && connect->has_ack;
+    if (has_ack && connect->ack < (double)delivery->batch)
+        settle(session, connect->ack > 0 ? (uint64_t)connect->ack : 0);
+    else if (!has_ack && is_lost && delivery->doubted > 0)
         send_again(session, delivery->doubted - 1);
     else
         settle(session, delivery->batch);
@@ -138,8 +137,7 @@ void bayeux_delivery_release(struct bayeux_session *session, const struct bayeux
 
 static int64_t hold_of(const struct bayeux_delivery *delivery, const struct bayeux_message *connect)
 {
-    const json_t *wish = json_object_get(json_object_get(connect->fields, "advice"), "timeout");
-    double wish_ms = json_is_number(wish) ? json_number_value(wish) : BAYEUX_HOLD_MS;
+    double wish_ms = connect->timeout_ms;
     bool is_shared = !connect->call->line->is_socket && connect->call->count > 1;
     if (!delivery->has_connected || is_shared || wish_ms <= 0)
         return 0;

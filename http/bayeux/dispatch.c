@@ -1,5 +1,6 @@
 #include "http/bayeux/dispatch.h"
 
+#include "bridge/text.h"
 #include "http/bayeux/verbs.h"
 #include "http/refusal_log.h"
 #include "http/server.h"
@@ -34,7 +35,7 @@ static struct slice first_client_id(const struct bayeux_call *call)
 {
     struct slice id = {0};
     for (size_t i = 0; i < call->count && id.data == NULL; i++)
-        id = bayeux_message_string(&call->messages[i], "clientId");
+        id = text_of_json(call->messages[i].client_id);
     return id;
 }
 

@@ -1,5 +1,6 @@
 #include "http/bayeux/outbox.h"
 
+#include "bridge/text.h"
 #include "http/bayeux/encoding.h"
 #include "http/bayeux/name.h"
 #include "http/publish.h"
@@ -110,7 +111,7 @@ static bool start_request(struct bayeux_session *session, struct bayeux_message 
 static bool start(struct bayeux_session *session, struct bayeux_message *message,
                   struct refusal *why)
 {
-    struct slice channel = bayeux_message_string(message, "channel");
+    struct slice channel = text_of_json(message->channel);
     bool is_request = bayeux_name_is_under(channel, SERVICE);
     size_t skipped = is_request ? strlen(SERVICE) : 0;
     struct bayeux_name name;

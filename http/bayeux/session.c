@@ -72,8 +72,6 @@ static void work_off_calls(struct bayeux_session *session)
             bytes += message->text.len;
             call->next++;
             bayeux_verb_do(session, message);
-            json_decref(message->fields);
-            message->fields = NULL;
         }
         list_remove(link);
         session->calls_size -= call->size;

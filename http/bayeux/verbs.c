@@ -18,7 +18,7 @@ static void handshake(struct bayeux_session *session, struct bayeux_message *mes
                   "\"cross-origin-long-polling\"%s]",
                   session->id,
                   loop_settings(session->client.loop)->jsonp ? ",\"callback-polling\"" : "");
-    session->delivery.uses_ack = json_is_true(bayeux_message_ext(message, "ack"));
+    session->delivery.uses_ack = message->wants_ack;
     struct bayeux_reply reply = {
         .advice = BAYEUX_RETRY,
         .members = buffer_slice(&members),
@@ -28,30 +28,19 @@ static void handshake(struct bayeux_session *session, struct bayeux_message *mes
     buffer_free(&members);
 }
 
-/* The message's channels as an array of strings, which the caller owns; or NULL. */
-static json_t *list_channels(const struct bayeux_message *message)
-{
-    json_t *given = json_object_get(message->fields, "subscription");
-    if (json_is_string(given))
-        return json_pack("[O]", given);
-    for (size_t i = 0; i < json_array_size(given); i++)
-        if (!json_is_string(json_array_get(given, i)))
-            return NULL;
-    return json_array_size(given) > 0 ? json_incref(given) : NULL;
-}
-
 static void change_channels(struct bayeux_session *session, struct bayeux_message *message)
 {
     struct refusal why;
-    json_t *names = list_channels(message);
-    bool is_done = names != NULL || refuse(&why, REFUSAL_BAD_REQUEST,
-                                           "subscription must be a channel or an array of them");
+    const json_t *names = message->names;
+    bool is_done =
+        names != NULL ||
+        refuse(&why, REFUSAL_BAD_REQUEST, "subscription must be a channel, or an array of up to %d",
+               BAYEUX_CHANNELS_MAX);
     if (message->verb == BAYEUX_SUBSCRIBE)
         is_done = is_done && bayeux_channels_add(&session->channels, names, &why);
     else
         for (size_t i = 0; i < json_array_size(names); i++)
             bayeux_channels_remove(&session->channels, text_of_json(json_array_get(names, i)));
-    json_decref(names);
     if (is_done)
         succeed(session, message);
     else
@@ -68,19 +57,20 @@ static void disconnect(struct bayeux_session *session, struct bayeux_message *me
 
 static void try_token(struct bayeux_session *session, struct bayeux_message *message)
 {
-    struct slice token = text_of_json(bayeux_message_ext(message, "token"));
+    struct slice token = text_of_json(message->token);
     if (token.len == 0 || slice_is(token, session->token))
         return;
     free(session->token);
     session->token = memory_copy(token.data, token.len);
     client_renew(&session->client, token);
-    json_object_del(json_object_get(message->fields, "ext"), "token");
+    json_decref(message->token);
+    message->token = NULL; /* it has been tried */
 }
 
 static bool is_own(const struct bayeux_session *session, const struct bayeux_message *message)
 {
     return message->verb == BAYEUX_HANDSHAKE ||
-           slice_is(bayeux_message_string(message, "clientId"), session->id);
+           slice_is(text_of_json(message->client_id), session->id);
 }
 
 bool bayeux_verb_prepare(struct bayeux_session *session, struct bayeux_message *message)

@@ -170,6 +170,8 @@ async function quietKey(t, vhost, bridge) {
   const now = (await (await connectStomp(t, bridge)).listen('/exchange/small/quiet')).receipt.headers.cursor;
   await until(() => cursor() === now, 'a fresh cursor');
   assert.deepEqual(seen, []);
+  const poll = async () => (await bridge.request(`/poll?topic=small/quiet&wait=0&cursor=${first}`)).json;
+  await until(async () => (await poll()).events[0]?.type === 'gap', 'the history to move on');
   const stale = await connectStomp(t, bridge);
   stale.client.subscribe('/exchange/small/quiet', assert.fail, { cursor: first });
   await assertEnds(stale, 'gap', /expired/);

@@ -109,7 +109,8 @@ static void nodes_agree_in_any_order_and_never_change_their_minds(void **state)
         size_t count = spoiled_ms > 0;
         struct node nodes[NODES];
         for (uint64_t i = 0; i < NODES; i++)
-            nodes[i] = (struct node){.unsent = {.kind = MARKER_PROBE, .id = i + 1}, .awaited = i + 1};
+            nodes[i] =
+                (struct node){.unsent = {.kind = MARKER_PROBE, .id = i + 1}, .awaited = i + 1};
         for (uint64_t turn = 0, random = seed; turn < 600; turn++) {
             random = random * 6364136223846793005U + 1442695040888963407U;
             step(&nodes[(random >> 60) % NODES], stream, &count, random >> 16, spoiled_ms);

@@ -1,11 +1,15 @@
 // The configurations of docs/proxies.md, on the real proxies.
 // Slow: two nodes are drained and restarted in turn.
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import path from 'node:path';
 import { describe, test } from 'node:test';
 import {
-  TRANSPORTS, assertRoundTrip, documented, freshVhost, publicFeed, refusal, request, startBridge, startProxy, startTraffic,
-  subscribeAll, until,
+  TRANSPORTS, assertRoundTrip, documented, freshVhost, openRequest, publicFeed, refusal, request, startBridge, startProxy, startTraffic,
+  subscribeAll, tempDir, until,
 } from './lib/index.js';
+
+const ADMIN_TOKEN = 'a-token-for-this-test-file-alone';
 
 const BARE_NGINX = `server {
   listen 443 ssl;
@@ -17,10 +21,25 @@ const BARE_NGINX = `server {
 // No heartbeat comes to push a held-back event through a buffer.
 const CONFIG = `${documented('conf')}heartbeat = "5m"\n${publicFeed('m', 'stream')}`;
 
+/** The addresses that a bridge shows for a client at 127.0.0.2, which claims to be at 127.0.0.3. */
+async function addressesSeen(bridge, target) {
+  const options = { localAddress: '127.0.0.2', headers: { 'x-forwarded-for': '127.0.0.3' } };
+  const response = await openRequest(target, '/events?topic=m/address', options);
+  const { json } = await request(bridge.admin, '/api/sessions', { headers: { authorization: `Bearer ${ADMIN_TOKEN}` } });
+  response.on('error', () => {}).destroy();
+  return json.sessions.map((session) => session.address).filter((address) => address !== '127.0.0.1');
+}
+
+async function startNode(t, vhost, more = '') {
+  const file = path.join(tempDir(t), 'token');
+  writeFileSync(file, ADMIN_TOKEN);
+  return startBridge(t, `${CONFIG}admin_token_file = "${file}"\n${more}`, { vhost });
+}
+
 describe('proxies', { concurrency: 3 }, () => {
   test('two nodes behind HAProxy, restarted in turn under traffic', async (t) => {
     const vhost = await freshVhost(t, 'm');
-    const nodes = await Promise.all([1, 2].map(() => startBridge(t, `${CONFIG}drain_time = "1s"`, { vhost })));
+    const nodes = await Promise.all([1, 2].map(() => startNode(t, vhost, 'drain_time = "1s"')));
     const proxy = await startProxy(t, 'haproxy', nodes);
     const open = () => subscribeAll(t, proxy, { topic: 'm' }, { reconnect: true });
     const readers = [...(await open()), ...(await open())];
@@ -44,18 +63,34 @@ describe('proxies', { concurrency: 3 }, () => {
   });
 
   for (const name of ['nginx', 'apache', 'haproxy']) {
-    test(`${name} carries every transport, and keeps the site's origin apart from others`, async (t) => {
+    test(`${name} carries every transport, with the page's origin and the client's address`, async (t) => {
       const vhost = await freshVhost(t, 'm');
-      const proxy = await startProxy(t, name, [await startBridge(t, CONFIG, { vhost })]);
+      const bridge = await startNode(t, vhost);
+      const proxy = await startProxy(t, name, [bridge]);
+      assert.deepEqual(await addressesSeen(bridge, proxy), ['127.0.0.2']);
       await assertRoundTrip(t, vhost, proxy, { headers: { origin: new URL(proxy.url).origin } });
       const foreign = await refusal(t, proxy, 'websocket', { topic: 'm' }, { headers: { origin: 'https://other.example' } });
       assert.equal(foreign.error, 'forbidden_origin', foreign.message);
     });
   }
 
+  test('X-Forwarded-For counts for nothing from a peer that is not a listed proxy', async (t) => {
+    const bridge = await startNode(t, await freshVhost(t, 'm'));
+    assert.deepEqual(await addressesSeen(bridge, { url: `http://127.0.0.1:${bridge.port}/live` }), ['127.0.0.2']);
+  });
+
+  test('nginx reaches a Unix socket', async (t) => {
+    const vhost = await freshVhost(t, 'm');
+    const socket = `unix:${path.join(tempDir(t), 'http.sock')}`;
+    const bridge = await startNode(t, vhost, `listen = "${socket}"\ntrusted_proxies += {"unix"}`);
+    const proxy = await startProxy(t, 'nginx', [bridge], documented('nginx').replace('127.0.0.1:8080', socket));
+    assert.deepEqual(await addressesSeen(bridge, proxy), ['127.0.0.2']);
+    await assertRoundTrip(t, vhost, proxy);
+  });
+
   test('nginx with its default buffering and HTTP/1.0 passes events at once', async (t) => {
     const vhost = await freshVhost(t, 'm');
-    const proxy = await startProxy(t, 'nginx', [await startBridge(t, CONFIG, { vhost })], BARE_NGINX);
+    const proxy = await startProxy(t, 'nginx', [await startNode(t, vhost)], BARE_NGINX);
     await assertRoundTrip(t, vhost, proxy, { transports: TRANSPORTS.filter((name) => !['websocket', 'iframe'].includes(name)) });
     const { message } = await refusal(t, proxy, 'websocket', { topic: 'm' });
     assert.match(message, /upgrade/i);

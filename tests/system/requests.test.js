@@ -82,7 +82,7 @@ test('requests', { concurrency: true }, async (t) => {
       { id: 'b', topic: topics(1001) },
       { id: 'c', topic: 'm', where: conditions(65) },
     ]);
-    assert.deepEqual(fits.events, [{ type: 'ready' }]);
+    assert.deepEqual(fits.events, [{ type: 'ready' }], fits.message);
     assert.match(tooManyTopics.message, /1,?000/);
     assert.match(tooManyConditions.message, /64/);
   });

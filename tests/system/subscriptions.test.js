@@ -168,6 +168,12 @@ const CASES = {
     assert.deepEqual(await recent('never', 3), ['ready']);
   },
 
+  async 'with recent, the snapshot covers the other keys'({ open, publish }) {
+    await publish([['a', 1], ['a', 2], ['b', 3], ['b', 4], ['b', 5]]);
+    const reader = await open({ snapshot: true, recent: 2 });
+    assert.deepEqual(outline(await reader.through('ready')), [2, 4, 5, 'ready']);
+  },
+
   async 'recent counts for each feed'({ open, publish, topic, other }) {
     await publish([['a', 1], ['a', 2], ['a', 3]]);
     await publish([['a', 4], ['a', 5], ['a', 6]], other);

@@ -2,6 +2,8 @@
 // the test's context `t` for that; inside describe(), suiteScope() stands in for it.
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
+import dgram from 'node:dgram';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import net from 'node:net';
 import { tmpdir } from 'node:os';
@@ -13,15 +15,20 @@ export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 
 const stacks = new WeakMap();
 
+const unwound = new WeakSet();
+
 async function unwind(stack) {
   const errors = [];
   while (stack.length > 0) {
     try {
       await stack.pop()();
     } catch (error) {
+      // node:test shows only a test's first error, and a crash found here may be the cause of that.
+      process.stderr.write(`${error.message}\n`);
       errors.push(error);
     }
   }
+  unwound.add(stack);
   if (errors.length > 0) throw errors[0];
 }
 
@@ -31,6 +38,7 @@ export function defer(t, undo) {
     stacks.set(t, []);
     t.after(() => unwind(stacks.get(t)));
   }
+  if (unwound.has(stacks.get(t))) throw new Error('the test has already ended');
   stacks.get(t).push(undo);
 }
 
@@ -79,24 +87,24 @@ export function launch(command, args, options = {}) {
   return child;
 }
 
-function tryListen(...address) {
-  return new Promise((resolve) => {
-    const server = net.createServer().on('error', () => resolve(null));
-    server.listen(...address, () => resolve(server));
-  });
+/** Whether a server or socket that has just been told to listen does so. */
+function listens(server) {
+  return once(server, 'listening').then(() => true, () => false);
 }
 
 /**
  * A loopback port that stays this process's while nothing listens on it: it lies below the kernel's
- * and scripts/broker's ranges, and an abstract socket of its name keeps other test files off it.
+ * and scripts/broker's ranges, and holding the UDP port of that number keeps other test files off it.
  * Browsers refuse some ports, none of them between 7000 and 10000.
  */
 export async function freePort() {
   for (;;) {
     const port = randomInt(7000, 10000);
-    const claim = await tryListen(`\0harecast-test-port-${port}`);
-    claim?.unref();
-    const probe = claim && (await tryListen(port, '127.0.0.1'));
-    if (probe) return new Promise((resolve) => probe.close(() => resolve(port)));
+    const claim = dgram.createSocket('udp4').bind(port, '127.0.0.1').unref();
+    if (await listens(claim)) {
+      const probe = net.createServer().listen(port, '127.0.0.1');
+      if (await listens(probe)) return new Promise((resolve) => probe.close(() => resolve(port)));
+    }
+    claim.close();
   }
 }

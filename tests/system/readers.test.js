@@ -1,4 +1,4 @@
-// Connections as they are in the wild: abandoned, stalled, slow, old-fashioned, and there at shutdown.
+// Readers as they are in the wild: abandoned, stalled, slow, old-fashioned, and there at shutdown.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { describe, test } from 'node:test';
@@ -17,7 +17,7 @@ async function setUp(t, { top = '', feed = '', env } = {}) {
   return { vhost, bridge, publish: (messages) => publishAndSettle(t, vhost, bridge, 'm', messages) };
 }
 
-describe('connections', { concurrency: 4 }, () => {
+describe('readers', { concurrency: 4 }, () => {
   test('a reader that stops reading costs fixed memory, harms nobody, and is told of its gap', async (t) => {
     const env = { ASAN_OPTIONS: `${process.env.ASAN_OPTIONS ?? ''}:quarantine_size_mb=1` };
     const { vhost, bridge } = await setUp(t, { feed: 'history_size = "2M"', env });
@@ -153,6 +153,15 @@ describe('connections', { concurrency: 4 }, () => {
     await vhost.publish('m', 'a', 2);
     await until(() => received.includes(2));
     assert.deepEqual(received, [1, 2]);
+  });
+
+  test('EventSource clients are told to come back at different times', async (t) => {
+    const { bridge } = await setUp(t);
+    const readers = await subscribeAll(t, bridge, { topic: 'm' }, { transports: Array(100).fill('sse') });
+    await bridge.stop();
+    await Promise.all(readers.map((reader) => reader.ended()));
+    const delays = readers.map((reader) => Number(reader.raw.toString().match(/^[^]*retry: (\d+)\n/)[1]));
+    assert.ok(new Set(delays).size > 50 && Math.max(...delays) - Math.min(...delays) > 1000, `${delays}`);
   });
 
   for (const drain of ['0s', '1s']) {

@@ -34,10 +34,12 @@ static bool is_within(const struct in6_addr *address, struct slice network)
 {
     struct slice text;
     struct in6_addr base;
-    uint64_t bits = 128;
+    uint64_t bits;
     if (!slice_split(&network, '/', &text) || !parse(text, &base))
         return false;
-    if (slice_to_number(network, 10, &bits) && memchr(text.data, ':', text.len) == NULL)
+    if (!slice_to_number(network, 10, &bits))
+        bits = 128;
+    else if (memchr(text.data, ':', text.len) == NULL)
         bits += V4_IN_V6_BITS;
     for (unsigned bit = 0; bit < bits && bit < 128; bit++)
         if ((address->s6_addr[bit / 8] ^ base.s6_addr[bit / 8]) & (0x80 >> (bit % 8)))

@@ -15,6 +15,7 @@ static void destroy(struct shared *shared)
     struct feed *feed = CONTAINER_OF(shared, struct feed, shared);
     history_clear(&feed->history);
     pthread_rwlock_destroy(&feed->lock);
+    pthread_mutex_destroy(&feed->doubts_lock);
     shared_release(&feed->owner->shared);
     free(feed);
 }
@@ -28,6 +29,7 @@ struct feed *feed_new(struct settings *owner, const struct feed_settings *settin
     feed->settings = settings;
     feed->history.keeps_values = settings->last_value;
     list_init(&feed->watchers);
+    pthread_mutex_init(&feed->doubts_lock, NULL);
 
     /* Otherwise loops that take turns at reading could keep the broker's thread out for good. */
     pthread_rwlockattr_t attributes;
@@ -91,6 +93,7 @@ void feed_restart(struct feed *feed, bool offsets_reused)
     begin_change(feed);
     history_clear(&feed->history);
     feed->caught_up = false;
+    feed->doubt_count = 0;
     feed->restarts++;
     feed->offset_reuses += offsets_reused;
     pthread_rwlock_unlock(&feed->lock);
@@ -181,11 +184,27 @@ void feed_commit(struct feed *feed, int64_t now_ms)
     }
 }
 
-uint64_t feed_want_end(struct feed *feed)
+static uint64_t want_end(struct feed *feed)
 {
     if (!atomic_exchange(&feed->end_wanted, true) && feed->writer != NULL)
         feed->writer->wake(feed->writer->context);
     return feed->searches_begun + 1;
+}
+
+uint64_t feed_doubt(struct feed *feed, uint64_t epoch, uint64_t offset)
+{
+    /* One search settles all places of another epoch. */
+    struct doubt doubt = {.epoch = epoch, .offset = epoch == feed->epoch ? offset : 0};
+    pthread_mutex_lock(&feed->doubts_lock);
+    for (size_t i = 0; i < DOUBTS_MAX && i < feed->doubt_count; i++)
+        if (feed->doubts[i].epoch == doubt.epoch && feed->doubts[i].offset == doubt.offset)
+            doubt.search = feed->doubts[i].search;
+    if (doubt.search == 0) {
+        doubt.search = want_end(feed);
+        feed->doubts[feed->doubt_count++ % DOUBTS_MAX] = doubt;
+    }
+    pthread_mutex_unlock(&feed->doubts_lock);
+    return doubt.search;
 }
 
 uint64_t feed_end_sought(struct feed *feed)

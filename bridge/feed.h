@@ -26,6 +26,15 @@ struct feed_watcher {
     _Atomic uint64_t seen; /* the history's index up to which it has looked; see feed_commit */
 };
 
+/* A place that was not in the history when a cursor named it, and the search that will tell. */
+struct doubt {
+    uint64_t epoch, offset, search;
+};
+
+enum {
+    DOUBTS_MAX = 256
+};
+
 struct feed {
     struct shared shared;
     struct settings *owner;               /* keeps `settings` alive */
@@ -35,6 +44,9 @@ struct feed {
 
     /* A cursor that is ahead of us waits until the end has been found afresh. */
     atomic_bool end_wanted;
+    pthread_mutex_t doubts_lock;     /* taken inside `lock` */
+    struct doubt doubts[DOUBTS_MAX]; /* the last few, since a poller asks anew with each poll */
+    uint64_t doubt_count;
 
     pthread_rwlock_t lock; /* guards the rest */
     struct history history;
@@ -107,6 +119,6 @@ struct entry *feed_newest_match(struct feed *feed, struct slice pattern);
 void feed_watch(struct feed *feed, struct feed_watcher *watcher);
 void feed_unwatch(struct feed *feed, struct feed_watcher *watcher);
 
-/* Asks for the end to be found afresh; that is done when `searches_done` reaches the result.
- * The caller holds the lock. */
-uint64_t feed_want_end(struct feed *feed);
+/* Asks for the end to be found afresh, unless that has been asked since this place was first seen.
+ * It is done when `searches_done` reaches the result. The caller holds the lock. */
+uint64_t feed_doubt(struct feed *feed, uint64_t epoch, uint64_t offset);

@@ -107,11 +107,13 @@ static bool has_fallen_out(const struct part *part)
 static bool has_searched(struct part *part)
 {
     struct feed *feed = part->view->feed;
-    if (feed->settings->mode == FEED_QUEUE || part->place.epoch == EPOCH_UNREADABLE ||
-        (part->accepted && part->place.epoch != feed->epoch))
+    const struct place *place = &part->place;
+    if (feed->settings->mode == FEED_QUEUE || place->epoch == EPOCH_UNREADABLE ||
+        (part->accepted && place->epoch != feed->epoch))
         return true;
     if (part->search == 0)
-        part->search = feed_want_end(feed);
+        part->search =
+            feed_doubt(feed, place->epoch, place->until > place->next ? place->until : place->next);
     return feed->searches_done >= part->search;
 }
 

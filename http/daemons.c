@@ -108,6 +108,13 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
     connection_free(connection);
 }
 
+/* From 1.0 on, MHD_add_connection only queues the connection for the next run, unless the daemon
+ * has MHD_USE_NO_THREAD_SAFETY. The library may be newer than the header, which lacks that name. */
+static unsigned single_thread_flag(void)
+{
+    return strverscmp(MHD_get_version(), "1.0") >= 0 ? 1U << 19 : 0;
+}
+
 static struct MHD_Daemon *start_instance(struct daemon *daemon)
 {
     struct MHD_OptionItem tls_options[] = {
@@ -118,7 +125,7 @@ static struct MHD_Daemon *start_instance(struct daemon *daemon)
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
                      MHD_ALLOW_UPGRADE | MHD_USE_TURBO | (daemon->tls ? MHD_USE_TLS : 0);
     // clang-format off
-    return MHD_start_daemon(flags, 0, NULL, NULL, connection_on_request, NULL,
+    return MHD_start_daemon(flags | single_thread_flag(), 0, NULL, NULL, connection_on_request, NULL,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, daemon,
         MHD_OPTION_NOTIFY_COMPLETED, connection_on_completed, NULL,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)POOL_BYTES,

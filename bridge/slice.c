@@ -52,7 +52,8 @@ bool slice_to_number(struct slice slice, unsigned base, uint64_t *number)
             __builtin_add_overflow(value, digit, &value))
             return false;
     }
-    *number = value;
+    if (slice.len > 0)
+        *number = value;
     return slice.len > 0;
 }
 

@@ -73,7 +73,7 @@ struct settings {
     bool allow_loopback_origins; /* for --feed */
     char *path_prefix;           /* "/push", with no final slash */
     int64_t heartbeat_ms, drain_time_ms;
-    size_t max_message, max_publish;
+    size_t max_message, max_publish, max_client_memory;
     unsigned max_connections, publish_rate;
     bool jsonp;
     struct broker_settings *brokers;

@@ -24,7 +24,7 @@ web_files =
 check_PROGRAMS = $(unit_tests)
 TESTS = $(unit_tests)
 CLEANFILES = http/assets_table.c
-EXTRA_DIST = CHANGELOG.md LICENSE debian docs run scripts tests/package $(web_files) \
+EXTRA_DIST = CHANGELOG.md LICENSE debian docs run scripts tests/package tests/system $(web_files) \
 	.clang-format .clang-tidy .npmrc eslint.config.js package.json package-lock.json tsconfig.json
 
 http/assets_table.c: scripts/embed $(web_files) Makefile
@@ -44,4 +44,3 @@ include daemon/daemon.am
 include systemd/systemd.am
 include tests/bench/bench.am
 include tests/fuzz/fuzz.am
-include tests/system/system.am

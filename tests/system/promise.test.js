@@ -71,9 +71,10 @@ test('the promise', async (t) => {
   await survive('readers move to a node that is behind', 1, async () => {
     uplink.freeze();
     await flowing();
-    const connections = readers.map((reader) => reader.connections);
+    const gaps = (reader) => reader.events.filter((event) => event.type === 'gap').length;
+    const before = readersOf(queue).map(gaps);
     moveTo(first);
-    await Promise.all(readersOf(queue).map((reader) => reader.until(() => reader.connections > connections[readers.indexOf(reader)])));
+    await Promise.all(readersOf(queue).map((reader, i) => reader.until(() => gaps(reader) > before[i], 'the move')));
     uplink.thaw();
   });
   await survive('their node is killed for good', 1, async () => {

@@ -22,6 +22,7 @@
     X(CLOSE_PEER_GONE, "peer_gone") /* the client hung up */                                       \
     X(CLOSE_SILENT, "silent")       /* no answer to pings, or a session that expired */            \
     X(CLOSE_TOO_SLOW, "too_slow")   /* it stopped reading */                                       \
+    X(CLOSE_FULL, "full")           /* it needed more than max_client_memory had left */           \
     X(CLOSE_PROTOCOL, "protocol")   /* it broke the protocol or a limit */                         \
     X(CLOSE_GAP, "gap")             /* messages were missed, and its protocol has no gap event */  \
     X(CLOSE_DENIED, "denied")       /* refused, or no longer allowed */                            \

@@ -8,7 +8,8 @@
 #include "bridge/shared.h"
 
 enum {
-    OUTPUT_INSERT_MAX = 16
+    OUTPUT_INSERT_MAX = 16,
+    OUTPUT_ORPHAN_BYTES_MAX = 256 << 20,
 };
 
 struct splice {
@@ -36,6 +37,12 @@ static inline size_t output_size(const struct output *out)
     return out->bytes.len + out->spliced_size;
 }
 
+/* The memory that is its alone. */
+static inline size_t output_own_size(const struct output *out)
+{
+    return out->bytes.len + out->splice_count * sizeof *out->splices;
+}
+
 static inline struct output_mark output_mark(const struct output *out)
 {
     return (struct output_mark){out->bytes.len, out->splice_count, output_size(out)};
@@ -58,6 +65,12 @@ size_t output_vectors(const struct output *out, size_t skip, struct iovec *vecto
 void output_flatten(const struct output *out, struct buffer *flat);
 
 bool output_holds_orphan(const struct output *out);
+
+/* Whether it keeps an evicted message alive while all unfinished writes together keep too many. */
+static inline bool output_pins_too_much(const struct output *out)
+{
+    return shared_orphan_bytes() > OUTPUT_ORPHAN_BYTES_MAX && output_holds_orphan(out);
+}
 
 /* Moves the contents into a new output of just their size, leaving `out` empty. */
 struct output output_take(struct output *out);

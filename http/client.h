@@ -37,6 +37,7 @@ struct client {
     struct list readers; /* all of them, by reader.link */
     struct list owed;    /* those that want a read, by reader.owed_link */
     unsigned reader_count, topic_count;
+    size_t held, drawn; /* what its readers take, and its account in the pool */
     bool dismissed;
     int64_t since_ms;
     char *origin; /* NULL unless it came from another origin */

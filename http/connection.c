@@ -1,6 +1,7 @@
 #include "http/connection.h"
 
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "http/daemons.h"
 #include "http/login.h"
 #include "http/routes.h"
@@ -12,6 +13,9 @@ enum {
     /* An oversized body is read and dropped up to this, so that the refusal is not lost to a reset.
      */
     DISCARD_MAX = 32 << 20,
+    /* The kernel takes a smaller answer at once, so that one needs no watching. */
+    LARGE_ANSWER = 128 << 10,
+    ANSWER_CHECK_MS = 1000,
 };
 
 static void watch_for_hang_up(struct connection *connection)
@@ -56,10 +60,26 @@ static void expect_by(struct connection *connection, int64_t deadline_ms)
 static void check_deadline(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
-    if (connection->loop->now_ms < connection->deadline_ms)
-        timer_set(connection->loop, timer, connection->deadline_ms);
-    else
+    struct loop *loop = connection->loop;
+    const struct output *answer = connection->answer;
+    if (answer != NULL ? output_pins_too_much(answer) : loop->now_ms >= connection->deadline_ms)
         shutdown(connection->arrival.fd, SHUT_RDWR);
+    else
+        timer_set(loop, timer,
+                  answer != NULL ? loop->now_ms + ANSWER_CHECK_MS : connection->deadline_ms);
+}
+
+bool connection_keep_answer(struct connection *connection, const struct output *answer)
+{
+    struct loop *loop = connection->loop;
+    if (output_size(answer) <= LARGE_ANSWER || connection->arrival.admin)
+        return true;
+    if (!pool_hold(loop_settings(loop), &connection->drawn,
+                   connection->request.body.len + output_own_size(answer)))
+        return false;
+    connection->answer = answer;
+    timer_set(loop, &connection->timer, loop->now_ms + ANSWER_CHECK_MS);
+    return true;
 }
 
 struct connection *connection_new(struct loop *loop, struct daemon *daemon,
@@ -179,12 +199,18 @@ static void begin(struct connection *connection, const char *path, const char *m
 /* False if it is time to stop listening. */
 static bool add_to_body(struct request *request, struct slice bytes)
 {
-    if (!request->body_too_large && request->body.len + bytes.len <= body_limit(request)) {
-        buffer_add(&request->body, bytes);
-        return true;
+    size_t *drawn = &request->connection->drawn;
+    size_t len = request->body.len + bytes.len;
+    request->body_too_large |= len > body_limit(request);
+    if (!request->body_too_large && !request->body_has_no_room) {
+        request->body_has_no_room = !pool_hold(loop_settings(request->loop), drawn, len);
+        if (!request->body_has_no_room) {
+            buffer_add(&request->body, bytes);
+            return true;
+        }
     }
-    request->body_too_large = true;
     buffer_free(&request->body);
+    pool_release(drawn);
     request->discarded += bytes.len;
     return request->discarded <= DISCARD_MAX;
 }
@@ -232,6 +258,8 @@ void connection_on_completed(void *context, struct MHD_Connection *handle, void 
     login_free(request->login);
     buffer_free(&request->body);
     buffer_free(&request->headers);
+    pool_release(&request->connection->drawn);
+    request->connection->answer = NULL;
     request->connection->has_request = false;
     request->loop->daemons->request_count--;
     expect_by(request->connection, request->loop->now_ms + ARRIVAL_MS);

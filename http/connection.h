@@ -28,6 +28,8 @@ struct connection {
     struct watch watch; /* for a hang-up, which libmicrohttpd does not see while it is suspended */
     struct timer timer; /* for a request that never arrives whole */
     int64_t deadline_ms;
+    const struct output *answer; /* a large one that is on its way */
+    size_t drawn;                /* from the pool, for the body and that answer */
     bool suspended, hung_up, has_request;
     struct request request;
 };
@@ -47,6 +49,10 @@ void connection_on_completed(void *context, struct MHD_Connection *handle, void 
 /* Only from within a callback of libmicrohttpd's for this connection. */
 void connection_suspend(struct connection *connection);
 void connection_resume(struct connection *connection);
+
+/* Counts the answer, which lasts until the request is complete. False if there is no room for it.
+ */
+bool connection_keep_answer(struct connection *connection, const struct output *answer);
 
 /* Ends a held request as if its client had hung up. */
 void connection_abandon(struct connection *connection);

@@ -1,6 +1,7 @@
 /* GET and POST /poll: one batch for each subscription, once any has an event. Nothing is kept
  * between polls: the cursor says all, so an answer that never arrives loses nothing. */
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "http/batch.h"
 #include "http/query.h"
 #include "http/refusal_log.h"
@@ -64,6 +65,7 @@ struct outcome {
 static struct outcome write_answer(struct poll *poll, struct output *out)
 {
     struct outcome outcome = {0};
+    size_t limit = pool_batch(loop_settings(poll->client.loop), ANSWER_BYTES);
     if (poll->is_array)
         buffer_add_byte(&out->bytes, '[');
     for (size_t i = 0; i < poll->count; i++) {
@@ -78,7 +80,7 @@ static struct outcome write_answer(struct poll *poll, struct output *out)
             continue;
         }
         size_t size = output_size(out);
-        size_t share = size < ANSWER_BYTES ? (ANSWER_BYTES - size) / (poll->count - i) : 0;
+        size_t share = size < limit ? (limit - size) / (poll->count - i) : 0;
         batch_write(&batch, &item->reader, out,
                     size + share + batch.id.len + sizeof "{\"id\":,\"events\":[");
         outcome.has_news |= batch.events > 0;

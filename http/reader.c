@@ -2,8 +2,16 @@
 
 #include "bridge/feed.h"
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "http/refusal_log.h"
 #include "http/work.h"
+
+/* No less than these take, with the hash tables and the two tries that a pattern may be in. */
+enum {
+    READER_BYTES = 512,
+    TOPIC_BYTES = 640,
+    PATTERN_COPIES = 3,
+};
 
 void reader_wake(struct reader *reader)
 {
@@ -95,9 +103,35 @@ static bool subscribe(struct reader *reader, const struct subscription_spec *spe
 /* Conditions are kept once for each feed, so they count that often. */
 static unsigned weight_of(const struct subscription_spec *spec)
 {
-    size_t feeds =
-        spec->topic_count < SUBSCRIPTION_FEEDS_MAX ? spec->topic_count : SUBSCRIPTION_FEEDS_MAX;
-    return (unsigned)(spec->topic_count + spec->where_count * feeds);
+    struct slice feeds[SUBSCRIPTION_FEEDS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; spec->where_count > 0 && i < spec->topic_count; i++) {
+        size_t place = 0;
+        while (place < count && !slice_equal(feeds[place], spec->topics[i].feed))
+            place++;
+        if (place == count && count < SUBSCRIPTION_FEEDS_MAX)
+            feeds[count++] = spec->topics[i].feed;
+    }
+    return (unsigned)(spec->topic_count + spec->where_count * count);
+}
+
+static bool take_memory(struct reader *reader, const struct granted *granted, struct refusal *why)
+{
+    struct client *client = reader->client;
+    size_t size = READER_BYTES + (size_t)reader->topic_count * TOPIC_BYTES +
+                  granted->patterns.len * PATTERN_COPIES;
+    if (!pool_hold(loop_settings(client->loop), &client->drawn, client->held + size))
+        return pool_refuse(why);
+    reader->size = (unsigned)size;
+    client->held += size;
+    return true;
+}
+
+static void return_memory(struct reader *reader)
+{
+    struct client *client = reader->client;
+    client->held -= reader->size;
+    pool_hold(loop_settings(client->loop), &client->drawn, client->held);
 }
 
 static bool check_room(const struct client *client, const struct subscription_spec *spec,
@@ -126,11 +160,14 @@ bool reader_open(struct reader *reader, struct client *client, const struct subs
     list_init(&reader->link);
     list_init(&reader->owed_link);
     bool is_open = check_room(client, spec, why) && grant(client, spec, &granted, why) &&
+                   take_memory(reader, &granted, why) &&
                    subscribe(reader, spec, &granted, prefetch, why);
     free(granted.topics);
     buffer_free(&granted.patterns);
-    if (!is_open)
+    if (!is_open) {
+        return_memory(reader);
         return false;
+    }
     client->reader_count++;
     client->topic_count += reader->topic_count;
     list_append(&client->readers, &reader->link);
@@ -150,6 +187,7 @@ void reader_close(struct reader *reader)
     list_remove(&reader->owed_link);
     client->reader_count--;
     client->topic_count -= reader->topic_count;
+    return_memory(reader);
     free(reader->verdict);
 }
 

@@ -43,7 +43,7 @@ struct request {
         REQUEST_ANSWERED,
     } stage;
     size_t discarded; /* of a body that is too large */
-    bool body_too_large;
+    bool body_too_large, body_has_no_room;
     const char *origin;    /* set once it is known to be another origin, and an allowed one */
     struct wire *wire;     /* that writes the answer */
     bool cut_short;        /* the wire ended in the middle of something */

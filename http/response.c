@@ -94,6 +94,12 @@ void request_answer_output(struct request *request, unsigned status, const char 
         type = TYPE_SCRIPT;
     }
 
+    if (!connection_keep_answer(request->connection, kept)) {
+        free_body(kept);
+        request_respond(request, 0, NULL, NULL);
+        return;
+    }
+
     size_t room = 2 * kept->splice_count + 1;
     struct iovec *vectors = memory_resize(NULL, room * sizeof *vectors);
     struct MHD_IoVec *pieces = memory_resize(NULL, room * sizeof *pieces);
@@ -104,8 +110,10 @@ void request_answer_output(struct request *request, unsigned status, const char 
         MHD_create_response_from_iovec(pieces, (unsigned)count, free_body, kept);
     free(pieces);
     free(vectors);
-    if (response == NULL)
+    if (response == NULL) {
+        request->connection->answer = NULL;
         free_body(kept);
+    }
     request_respond(request, status, type, response);
 }
 

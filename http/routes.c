@@ -1,6 +1,7 @@
 #include "http/routes.h"
 
 #include "bridge/journal.h"
+#include "bridge/pool.h"
 #include "bridge/text.h"
 #include "http/connection.h"
 #include "http/login.h"
@@ -110,6 +111,8 @@ static bool check_callback(struct request *request, struct refusal *why)
 
 static bool check_size(const struct request *request, struct refusal *why)
 {
+    if (request->body_has_no_room)
+        return pool_refuse(why);
     return !request->body_too_large ||
            refuse(why, REFUSAL_TOO_LARGE,
                   "the body is over %zu bytes; send less, or raise max_publish",

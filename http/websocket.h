@@ -10,6 +10,7 @@ enum websocket_code {
     WEBSOCKET_UNWANTED_TYPE = 1003,
     WEBSOCKET_POLICY = 1008,
     WEBSOCKET_TOO_BIG = 1009,
+    WEBSOCKET_TRY_LATER = 1013,
 };
 
 /* An incoming message may have max_publish bytes and this many more; past that, close code 1009. */
@@ -27,6 +28,9 @@ struct websocket_ops {
      * True if there is more. */
     bool (*fill)(struct websocket *socket, struct output *out, size_t limit);
 
+    /* The bytes of input that the protocol has kept. May be NULL. */
+    size_t (*held)(struct websocket *socket);
+
     /* The last call, never from within a call to the socket. The owner may free it now. */
     void (*closed)(struct websocket *socket, enum close_reason reason);
 };
@@ -41,6 +45,7 @@ struct websocket {
     int64_t asked_ms;      /* when the first of the unanswered pings was sent */
     bool pinged;           /* and not heard from since */
     struct buffer backlog; /* messages that were read before a pause took effect */
+    size_t drawn;          /* from the pool, for input and replies */
 };
 
 /* Whether the request asks for a WebSocket at all. */

@@ -4,6 +4,10 @@
 
 #include "bridge/memory.h"
 
+enum {
+    FRAGMENT_BYTES = 96 /* what wslay and malloc add to one */
+};
+
 struct websocket_input {
     wslay_event_context_ptr decoder;
     const struct websocket_sink *sink;
@@ -11,6 +15,7 @@ struct websocket_input {
 
     /* wslay reads ahead, and cannot say whether it is between messages; so we count. */
     uint64_t fed, framed, frame_size;
+    uint64_t message_at; /* `framed` when the last message ended */
     unsigned fragments;
     bool is_heard;
 };
@@ -69,6 +74,8 @@ static void end_message(wslay_event_context_ptr decoder,
     struct websocket_input *input = context;
     (void)decoder;
     input->is_heard = true;
+    if (input->fragments == 0 || !wslay_is_ctrl_frame(message->opcode))
+        input->message_at = input->framed;
     if (wslay_is_ctrl_frame(message->opcode))
         return;
     input->fragments = 0;
@@ -118,6 +125,13 @@ enum websocket_outcome websocket_input_feed(struct websocket_input **state, stru
     if (outcome >= WEBSOCKET_CLOSED || (input->fed == input->framed && input->fragments == 0))
         websocket_input_free(state);
     return outcome;
+}
+
+size_t websocket_input_size(const struct websocket_input *input)
+{
+    if (input == NULL)
+        return 0;
+    return (size_t)(input->fed - input->message_at) + (size_t)input->fragments * FRAGMENT_BYTES;
 }
 
 void websocket_input_free(struct websocket_input **input)

@@ -28,4 +28,7 @@ enum websocket_outcome {
 enum websocket_outcome websocket_input_feed(struct websocket_input **state, struct slice bytes,
                                             const struct websocket_sink *sink);
 
+/* The memory that a half-read message takes. `input` may be NULL. */
+size_t websocket_input_size(const struct websocket_input *input);
+
 void websocket_input_free(struct websocket_input **input);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "http/connection.h"
 #include "http/server.h"
 
@@ -14,13 +15,12 @@ enum {
     STALL_MS = 60000,
     LINGER_MS = 2000,
     CHECK_MS = 1000,
-    ORPHAN_BYTES_MAX = 256 << 20, /* evicted messages that unfinished writes may keep alive */
 };
 
 struct unsent {
     struct wire *wire;
     struct output output;
-    size_t sent;
+    size_t sent, drawn;
     struct timer timer;
     int64_t deadline_ms;
 };
@@ -31,6 +31,7 @@ static void drop_unsent(struct wire *wire)
         return;
     timer_set(wire->loop, &wire->unsent->timer, NEVER);
     output_free(&wire->unsent->output);
+    pool_release(&wire->unsent->drawn);
     free(wire->unsent);
     wire->unsent = NULL;
 }
@@ -71,8 +72,7 @@ static void check_progress(struct timer *timer)
 {
     struct unsent *unsent = CONTAINER_OF(timer, struct unsent, timer);
     struct loop *loop = unsent->wire->loop;
-    if (loop->now_ms >= unsent->deadline_ms ||
-        (shared_orphan_bytes() > ORPHAN_BYTES_MAX && output_holds_orphan(&unsent->output)))
+    if (loop->now_ms >= unsent->deadline_ms || output_pins_too_much(&unsent->output))
         wire_abort(unsent->wire, CLOSE_TOO_SLOW);
     else
         timer_set(loop, timer, loop->now_ms + CHECK_MS);
@@ -88,6 +88,8 @@ static void wait_for_peer(struct wire *wire, struct output output, size_t sent, 
                                     .timer.fire = check_progress,
                                     .deadline_ms = loop->now_ms + patience_ms};
     timer_set(loop, &wire->unsent->timer, loop->now_ms + CHECK_MS);
+    if (!pool_hold(loop_settings(loop), &wire->unsent->drawn, output_own_size(&output)))
+        wire_abort(wire, CLOSE_FULL);
 }
 
 static void send_rest(struct wire *wire)
@@ -116,7 +118,8 @@ static void send_owed(struct wire *wire)
 {
     struct output *out = &wire->loop->scratch;
     wire->wanted = false;
-    if (wire->ops->fill(wire, out, wire->is_slow ? SLOW_BATCH_BYTES : BATCH_BYTES))
+    size_t usual = wire->is_slow ? SLOW_BATCH_BYTES : BATCH_BYTES;
+    if (wire->ops->fill(wire, out, pool_batch(loop_settings(wire->loop), usual)))
         wire->wanted = true;
     if (wire->stage == WIRE_ENDING)
         wire->stage = WIRE_ENDED;

@@ -4,6 +4,7 @@
 
 #include "bridge/feed.h"
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "config.h"
 #include "http/admin/admin.h"
 #include "http/server.h"
@@ -149,10 +150,10 @@ static void add_clients(struct buffer *out, const struct server *server)
                  "reason", refusal_labels, sums.refusals, REFUSAL_COUNT);
 }
 
-static void add_gauge(struct buffer *out, const char *name, unsigned value, const char *help)
+static void add_gauge(struct buffer *out, const char *name, size_t value, const char *help)
 {
     add_family(out, (struct family){name, "gauge", help});
-    buffer_printf(out, "harecast_%s %u\n", name, value);
+    buffer_printf(out, "harecast_%s %zu\n", name, value);
 }
 
 static void add_node(struct buffer *out, const struct loop *loop)
@@ -165,6 +166,9 @@ static void add_node(struct buffer *out, const struct loop *loop)
     add_gauge(out, "connections", server->connections, "Open connections on the public side.");
     add_gauge(out, "connections_limit", loop_settings(loop)->max_connections,
               "The setting max_connections.");
+    add_gauge(out, "client_memory_bytes", pool_drawn(), "What clients hold beyond their shares.");
+    add_gauge(out, "client_memory_limit_bytes", loop_settings(loop)->max_client_memory,
+              "The setting max_client_memory.");
 }
 
 void metrics_handle(struct request *request)

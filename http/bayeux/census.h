@@ -1,12 +1,8 @@
-/* What all loops know together: how many sessions each address has, and which session of each
- * browser may hold a connect. Thread: any. */
+/* What all loops know together: how many sessions there are, and which session of each browser
+ * may hold a connect. Thread: any. */
 #pragma once
 
 #include "http/bayeux/line.h"
-
-enum {
-    BAYEUX_ADDRESS_SESSIONS_MAX = 10000
-};
 
 /* Counts one more session, unless that makes more than `total_max` or too many for the address. */
 bool bayeux_census_admit(const char *address, unsigned total_max, struct refusal *why);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "bridge/pool.h"
 #include "http/bayeux/census.h"
 #include "http/bayeux/outbox.h"
 
@@ -167,13 +168,14 @@ static bool read_batch(struct bayeux_session *session, struct output *out)
     struct bayeux_delivery *delivery = &session->delivery;
     struct bayeux_channels *channels = &session->channels;
     size_t before = output_size(out);
+    size_t room = pool_batch(loop_settings(session->client.loop), BATCH_BYTES);
     if (delivery->parcel != NULL || session->ending != NULL)
         return false;
     if (delivery->doubted == 0)
         bayeux_channels_tell(channels, &delivery->start);
-    bayeux_outbox_read(session, out, before + BATCH_BYTES / 2, delivery->batch + 1);
+    bayeux_outbox_read(session, out, before + room / 2, delivery->batch + 1);
     struct bayeux_ending ending;
-    if (!bayeux_channels_read(channels, out, before + BATCH_BYTES, &ending))
+    if (!bayeux_channels_read(channels, out, before + room, &ending))
         bayeux_session_end(session, &ending, bayeux_ending_reason(&ending));
     if (output_size(out) == before) {
         /* A read is bounded, and may have found nothing so far. */

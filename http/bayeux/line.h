@@ -15,6 +15,7 @@ struct bayeux_parcel {
     struct letter letter;
     struct list link; /* for the carrier */
     struct bayeux_line *line;
+    size_t drawn; /* from the pool */
     struct output output;
 
     /* One that holds events returns to its session, taken or not. Whoever sets `claimed` first has

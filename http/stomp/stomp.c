@@ -1,5 +1,6 @@
 /* STOMP over WebSocket: gives each socket a session, and carries its bytes. */
 #include "bridge/memory.h"
+#include "http/census.h"
 #include "http/routes.h"
 #include "http/stomp/session.h"
 #include "http/websocket.h"
@@ -30,8 +31,14 @@ static bool fill_socket(struct websocket *socket, struct output *out, size_t lim
     return stomp_session_fill(session_of(socket), out, limit);
 }
 
+static size_t count_held(struct websocket *socket)
+{
+    return session_of(socket)->parser.bytes.capacity;
+}
+
 static void free_socket(struct websocket *socket, enum close_reason reason)
 {
+    census_leave(session_of(socket)->client.address);
     stomp_session_close(session_of(socket), reason);
     free(CONTAINER_OF(socket, struct stomp_socket, socket));
 }
@@ -63,7 +70,7 @@ static void dismiss_client(struct client *client, enum close_reason reason)
 }
 
 static const struct websocket_ops ops = {
-    .message = take_message, .fill = fill_socket, .closed = free_socket};
+    .message = take_message, .fill = fill_socket, .held = count_held, .closed = free_socket};
 static const struct stomp_host host = {
     .send = send_frame, .wrap = websocket_frame, .pause = pause_input, .end = end_socket};
 static const struct client_kind kind = {.transport = TRANSPORT_STOMP,
@@ -87,6 +94,12 @@ void stomp_handle(struct request *request)
         return;
     struct stomp_socket *made = memory_zeroed(sizeof *made);
     client_open(&made->session.client, &kind, request);
+    struct refusal why;
+    if (!census_admit(made->session.client.address, &why)) {
+        client_refuse(&made->session.client, request, &why);
+        free(made);
+        return;
+    }
     stomp_session_open(&made->session, &host);
     websocket_accept(&made->socket, &ops, request, choose_protocol(request));
 }

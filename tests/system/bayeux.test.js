@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { CONNECTION_TYPES, exchange, openPeer, openSession, startEcho } from './lib/bayeux.js';
-import { each, freshVhost, publicFeed, publishAndSettle, query, startBridge, until } from './lib/index.js';
+import { each, freshVhost, openSocket, publicFeed, publishAndSettle, query, startBridge, until } from './lib/index.js';
 import { authSection, bearer, makeKey, makeToken, secondsFromNow, startSite, ISSUER, AUDIENCE } from './lib/tokens.js';
 
 const HANDSHAKE = { channel: '/meta/handshake', version: '1.0' };
@@ -339,7 +339,14 @@ const onOwnBridge = {
     await until(() => office.replies.filter(({ successful }) => successful).length === 10_000);
     await (await from('192.0.2.2')).must(HANDSHAKE);
     await office.must({ channel: '/meta/disconnect', clientId: office.replies[0].clientId });
-    await office.must(HANDSHAKE);
+
+    // STOMP sessions count too.
+    const openStomp = () => openSocket(t, bridge, '/stomp', { headers: { 'x-forwarded-for': '192.0.2.1' } });
+    const { ws } = await openStomp();
+    await assert.rejects(openStomp(), /429/);
+    assertRefused(await office.ask(HANDSHAKE), /^429:too_many/);
+    ws.terminate();
+    await until(async () => (await office.ask(HANDSHAKE)).successful, 'its place to be free');
   },
 };
 

@@ -5,6 +5,7 @@
 #include "bridge/jwt.h"
 #include "bridge/keys.h"
 #include "http/credential.h"
+#include "http/origin.h"
 
 /* Without a `previous`, the key set has just been fetched. */
 static void review_all(struct logins *logins, const struct auth_settings *previous)
@@ -49,10 +50,22 @@ void logins_start(struct loop *loop)
     take_settings(logins);
 }
 
+static void end_admin_logins(struct logins *logins)
+{
+    static const struct refusal why = {REFUSAL_FORBIDDEN, "the admin token has changed"};
+    LIST_EACH (link, &logins->used) {
+        struct credential *credential = CONTAINER_OF(link, struct credential, link);
+        if (credential->identity != NULL && credential->identity->is_admin)
+            credential_conclude(credential, NULL, &why);
+    }
+}
+
 void logins_reload(struct loop *loop)
 {
     struct settings *previous = loop->logins->settings;
     take_settings(loop->logins);
+    if (!slice_is(slice_of(previous->admin_token), loop->logins->settings->admin_token))
+        end_admin_logins(loop->logins);
     review_all(loop->logins, &previous->auth);
     shared_release(&previous->shared);
 }
@@ -217,7 +230,15 @@ static void held_settled(void *context)
     login_observe(held.login, NULL, NULL);
     request_hold(held.request, held_abandoned, NULL);
     held.request->login = held.login;
-    held.next(held.request);
+
+    /* It was no client yet, so a reload meanwhile has passed it by. */
+    struct refusal why;
+    if (held.request->origin == NULL || origin_check(held.request, held.request->origin, &why)) {
+        held.next(held.request);
+    } else {
+        held.request->origin = NULL;
+        request_refuse(held.request, &why);
+    }
 }
 
 void login_settle(struct request *request, void (*next)(struct request *request))

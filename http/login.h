@@ -14,7 +14,8 @@ void logins_reload(struct loop *loop);
 void logins_stop(struct loop *loop);
 
 /* Sets request->login from the request's credentials and calls `next`: at once, or after holding
- * the request while check_url or the key set is asked. Never refuses. Not if it is abandoned. */
+ * the request while check_url or the key set is asked. Not if it is abandoned, or if a reload
+ * takes its origin away meanwhile: that is the only refusal. */
 void login_settle(struct request *request, void (*next)(struct request *request));
 
 /* A login from a token that came inside a protocol. It is pending while the key set is fetched. */

@@ -193,7 +193,8 @@ int64_t bayeux_channels_due(const struct bayeux_channels *channels)
 }
 
 /* A feed is read from the cursor, but not from before its oldest channel: the cursor may not cover
- * the feed, or be left from channels that have gone. */
+ * the feed, or be left from channels that have gone. A channel from before the feed had caught up
+ * has no place, and its client was never told so: it gets a gap. */
 static void choose_start(const struct bayeux_channel *channel, struct slice cursor)
 {
     struct bayeux_feed *feed = channel->feed;
@@ -206,6 +207,8 @@ static void choose_start(const struct bayeux_channel *channel, struct slice curs
     if (channel->has_since && (!start->has_offset || (is_oldest && is_before)))
         *start =
             (struct place){.has_offset = true, .epoch = channel->epoch, .next = channel->since};
+    else if (!start->has_offset)
+        *start = (struct place){.has_offset = true, .epoch = EPOCH_UNREADABLE};
 }
 
 bool bayeux_channels_open(struct bayeux_channels *channels, struct refusal *why)

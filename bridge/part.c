@@ -92,15 +92,30 @@ static void tell_gap(struct part *part, struct writer *writer, enum gap_reason r
                                        .reason = reason});
 }
 
+/* Whether the last values show that none of its keys has had a message since its place. */
+static bool has_quiet_keys(const struct part *part)
+{
+    const struct filter *filter = part->filter;
+    for (size_t i = 0; filter->is_literal && i < filter->pattern_count; i++) {
+        const struct history_key *key =
+            history_find_key(&part->view->feed->history, filter->patterns[i].text);
+        if (key != NULL && (key->value == NULL || key->value->offset >= part->place.next))
+            return false;
+    }
+    return filter->is_literal;
+}
+
 /* With `latest`, the last values make up for evicted messages, unless one was a deletion. With
  * `where` too they cannot: a value that fails it may hide a deletion, or one that passed. */
 static bool has_fallen_out(const struct part *part)
 {
     const struct history *history = &part->view->feed->history;
-    bool has_values = part->subscription->latest_ms > 0 && history->keeps_values &&
-                      part->filter->where_count == 0;
-    return part->place.next < history->floor &&
-           !(has_values && part->place.next >= history->deletion_floor);
+    if (part->place.next >= history->floor)
+        return false;
+    if (!history->keeps_values || part->place.next < history->deletion_floor)
+        return true;
+    bool values_make_up = part->subscription->latest_ms > 0 && part->filter->where_count == 0;
+    return !values_make_up && !has_quiet_keys(part);
 }
 
 /* Whether it is now sure that a place which is not in this history will not turn out to be. */
@@ -150,7 +165,9 @@ void part_start(struct part *part)
 static void tell_status(struct part *part, struct writer *writer)
 {
     const struct view *view = part->view;
-    if (part->place.told_down == view->is_down || (!view->is_down && !view->caught_up))
+    bool is_news = part->place.told_down != view->is_down || (part->repeats_down && view->is_down);
+    part->repeats_down = false;
+    if (!is_news || (!view->is_down && !view->caught_up))
         return;
     part->place.told_down = view->is_down;
     writer_put(writer, &(struct event){.type = EVENT_STATUS,

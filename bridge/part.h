@@ -17,6 +17,7 @@ struct part {
     uint64_t restarts, offset_reuses; /* the feed's, when the place was accepted */
     bool accepted;                    /* the place is known to be one of this history */
     bool is_live;                     /* it has been owed nothing at least once */
+    bool repeats_down;                /* at its start, although the cursor says it has been told */
 };
 
 struct subscription {

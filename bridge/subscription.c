@@ -46,6 +46,22 @@ static bool check_limits(const struct subscription_spec *spec, struct refusal *w
     return true;
 }
 
+static bool check_where(const struct condition *where, size_t count, const struct feed_list *feeds,
+                        struct refusal *why)
+{
+    for (size_t w = 0; w < count; w++) {
+        bool is_exposed = false;
+        for (unsigned i = 0; i < feeds->count && !is_exposed; i++)
+            is_exposed = strings_contain(&feeds->items[i]->settings->headers, where[w].name);
+        if (!is_exposed)
+            return refuse(why, REFUSAL_BAD_REQUEST,
+                          "where names the header \"%.*s\", which feed %s does not expose; add it "
+                          "to the feed's headers",
+                          SLICE_ARGS(where[w].name), feeds->items[0]->settings->name);
+    }
+    return true;
+}
+
 /* Refuses what could only ever give silence. */
 static bool check_options(const struct subscription_spec *spec, const struct feed_list *feeds,
                           struct refusal *why)
@@ -59,17 +75,7 @@ static bool check_options(const struct subscription_spec *spec, const struct fee
                       "snapshot",
                       feeds->items[0]->settings->name);
 
-    for (size_t w = 0; w < spec->where_count; w++) {
-        bool is_exposed = false;
-        for (unsigned i = 0; i < feeds->count && !is_exposed; i++)
-            is_exposed = strings_contain(&feeds->items[i]->settings->headers, spec->where[w].name);
-        if (!is_exposed)
-            return refuse(why, REFUSAL_BAD_REQUEST,
-                          "where names the header \"%.*s\", which feed %s does not expose; add it "
-                          "to the feed's headers",
-                          SLICE_ARGS(spec->where[w].name), feeds->items[0]->settings->name);
-    }
-    return true;
+    return check_where(spec->where, spec->where_count, feeds, why);
 }
 
 static void read_cursor(struct part *part, struct slice cursor, struct slice feed, int64_t now_ms)
@@ -120,6 +126,7 @@ struct subscription *subscription_new(struct router *router, const struct subscr
         description.len = 0;
         filter_describe(&description, spec, view->name);
         part_attach(part, view, buffer_slice(&description));
+        part->repeats_down = !spec->quiet_resume;
         part_start(part);
     }
     buffer_free(&description);
@@ -253,6 +260,16 @@ uint64_t subscription_lag(const struct subscription *subscription)
             lag += part->view->head - next;
     }
     return lag;
+}
+
+bool subscription_fits_hub(const struct subscription *subscription, struct refusal *why)
+{
+    const struct hub *hub = subscription->router->hub;
+    struct feed_list feeds = {{hub_find(hub, subscription->parts[0].view->name)}, 1};
+    for (; feeds.count < subscription->part_count; feeds.count++)
+        feeds.items[feeds.count] = hub_find(hub, subscription->parts[feeds.count].view->name);
+    const struct filter *filter = subscription->parts[0].filter;
+    return check_where(filter->where, filter->where_count, &feeds, why);
 }
 
 void subscription_follow_hub(struct subscription *subscription)

@@ -65,5 +65,8 @@ bool subscription_each_topic(const struct subscription *subscription,
 /* How far it is behind its feeds, in offsets: about the number of messages, matching or not. */
 uint64_t subscription_lag(const struct subscription *subscription);
 
+/* After a reload that kept all of its feeds: whether they still expose what `where` names. */
+bool subscription_fits_hub(const struct subscription *subscription, struct refusal *why);
+
 /* After a reload, moves over to the feeds of the router's new hub, which has all of its names. */
 void subscription_follow_hub(struct subscription *subscription);

@@ -136,6 +136,14 @@ void work_close(struct work *work)
     uplink->leave(uplink, &work->worker);
 }
 
+struct work *work_move(struct work *work, struct feed *feed)
+{
+    struct work *moved = work_open(work->reader, feed, work->worker.prefetch);
+    moved->told_down = work->told_down;
+    work_close(work);
+    return moved;
+}
+
 static void write_status(struct work *work, struct writer *writer)
 {
     struct event event = {.feed = work->worker.feed->settings, .up = work->is_up};

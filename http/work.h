@@ -17,6 +17,9 @@ struct work *work_open(struct reader *reader, struct feed *feed, unsigned prefet
 /* What it holds goes to other workers. */
 void work_close(struct work *work);
 
+/* Closes it, and gives its reader a place on the feed that has replaced its own. */
+struct work *work_move(struct work *work, struct feed *feed);
+
 /* Writes `ready`, `status` and tagged messages, up to the writer's limit. True if there is more. */
 bool work_read(struct work *work, struct writer *writer);
 

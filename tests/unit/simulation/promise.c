@@ -247,7 +247,9 @@ void promise_hear(struct promise *promise, const struct node *node, const struct
     } else if (told->type == EVENT_READY) {
         hear_ready(promise);
     } else if (told->type == EVENT_STATUS) {
-        require(known->told_down == told->up, "a status that is no news");
+        require(known->told_down == told->up || (known->may_repeat_down && !told->up),
+                "a status that is no news");
+        known->may_repeat_down = false;
         known->told_down = !told->up;
     }
 }

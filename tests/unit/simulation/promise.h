@@ -30,6 +30,7 @@ struct knowledge {
     uint64_t safe;      /* the node knows that nothing is owed before this */
     uint64_t ceiling;   /* its cursor is no further than this */
     bool is_loading, told_down;
+    bool may_repeat_down;       /* a stream has resumed, and has had no status since */
     uint64_t after[KEY_COUNT];  /* the offset after each key's last message; 0 for none */
     int64_t came_ms[KEY_COUNT]; /* when that came; 0 if before `ready` */
 };

@@ -11,7 +11,9 @@ enum {
     RETRY_MS = 200,
     REWRITE_MS = 3000,         /* for a marker that was confirmed, and still has not come */
     MARKER_PATIENCE_MS = 2000, /* before guessing */
-    STUCK_MS = 30000,
+    STUCK_MS = 15000,
+    BURST_RECORDS = 32,
+    AFTER_BURST_MS = 5000,
     QUIET_MS = 250,
     WARY_QUIET_MS = 2000,
     BUSY_MS = 1000, /* a stream that is never quiet has left its last chunk behind by then */
@@ -55,7 +57,16 @@ bool search_start(struct search *search, bool wants_young)
 int64_t search_start_if_wanted(struct search *search)
 {
     int64_t now_ms = search->source->link->now_ms;
-    if (search->is_running || !search->source->feed->end_wanted)
+    if (search->is_running)
+        return NEVER;
+
+    /* A consumer that retention overtakes can be left waiting, with nothing said. */
+    if (search->position - search->found_at >= BURST_RECORDS &&
+        search->heard_ms <= now_ms - AFTER_BURST_MS) {
+        begin(search, false);
+        return now_ms;
+    }
+    if (!search->source->feed->end_wanted)
         return NEVER;
     if (now_ms < search->began_ms + SEARCH_GAP_MS)
         return search->began_ms + SEARCH_GAP_MS;
@@ -123,6 +134,7 @@ void search_stop(struct search *search)
 void search_finish(struct search *search)
 {
     search_stop(search);
+    search->found_at = search->position;
     feed_end_found(search->source->feed, search->ticket);
     source_touch(search->source);
     source_tick_at(search->source, 0);

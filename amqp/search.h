@@ -15,6 +15,7 @@ struct search {
     bool is_running, has_marker;
     struct marker marker;
     uint64_t ticket, failures;
+    uint64_t found_at; /* `position` at the end of the last search */
     int64_t began_ms, written_ms, passed_ms;
 
     /* Kept by the stream, about its present consumer. */
@@ -25,8 +26,8 @@ struct search {
 /* For a new consumer. `wants_young` is for the survey. False when the source has failed. */
 bool search_start(struct search *search, bool wants_young);
 
-/* Starts one for a reader's cursor, if one is wanted and the last is not too recent. Returns when
- * to ask again. */
+/* Starts one if a reader's cursor wants it and the last is not too recent, or if a burst has ended
+ * in silence. Returns when to ask again. */
 int64_t search_start_if_wanted(struct search *search);
 
 /* Goes on until this marker is back. */

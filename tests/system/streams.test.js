@@ -280,7 +280,7 @@ const CASES = {
     await rewrite(vhost, numbered(101, 20).map((message) => ['m', ...message]));
     first.attach();
     assert.equal((await reader.next('gap')).reason, 'reset');
-    assert.deepEqual(outline((await load(t, first, { cursor })).events), ['gap reset', 'ready']);
+    assert.deepEqual(withoutStatus(await load(t, first, { cursor })), ['gap reset', 'ready']);
   },
 };
 

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { until } from './wait.js';
 
+const PATIENCE_MS = 5000;
 const FIELDS = ['version', 'kind', 'id', 'time', 'seen', 'epoch', 'born', 'replaces', 'bytes', 'age'];
 export const [PROBE, PROPOSAL, CLAIM, VALUES] = [1n, 2n, 3n, 4n];
 export const MARKER_TYPE = 'harecast.marker';
@@ -38,10 +39,16 @@ export async function readStream(vhost, queue) {
   // Not of the markers' type, so nodes pass over it.
   await vhost.publish(queue, '', end);
   await channel.prefetch(1000);
-  const { consumerTag } = await channel.consume(queue, take, { arguments: { 'x-stream-offset': 'first' } });
   const isEnd = (record) => record.content.equals(Buffer.from(end));
-  await until(() => records.some(isEnd), `the end of ${queue}`);
-  await channel.cancel(consumerTag);
+  // On RabbitMQ 3.10, a consumer that starts while segments are dropped may get no further.
+  const readAll = async () => {
+    records.length = 0;
+    const { consumerTag } = await channel.consume(queue, take, { arguments: { 'x-stream-offset': 'first' } });
+    const isWhole = await until(() => records.some(isEnd), 'the end', PATIENCE_MS).catch(() => false);
+    await channel.cancel(consumerTag);
+    return isWhole;
+  };
+  await until(readAll, `the end of ${queue}`);
   return records.slice(0, records.findIndex(isEnd));
 }
 

@@ -22,6 +22,10 @@ void cursor_add_place(struct buffer *out, struct slice feed, const struct place 
             add_number(out, SLICE(".u"), place->until);
         if (place->held_until_ms > 0)
             add_number(out, SLICE(".t"), (uint64_t)place->held_until_ms);
+        if (place->recall.wanted > 0) {
+            add_number(out, SLICE(".n"), place->recall.wanted);
+            add_number(out, SLICE(".b"), place->recall.before);
+        }
         if (place->loading)
             buffer_add(out, SLICE(".l"));
     }
@@ -52,6 +56,12 @@ static bool read_mark(struct slice mark, struct place *place)
         return place->in_snapshot = true;
     case 'u':
         place->until = number;
+        return true;
+    case 'n':
+        place->recall.wanted = number;
+        return place->recall.is_long = true;
+    case 'b':
+        place->recall.before = number;
         return true;
     case 't':
         place->held_until_ms = (int64_t)(number & INT64_MAX);

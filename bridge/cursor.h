@@ -2,7 +2,7 @@
  *
  *   cursor = place *("~" place)
  *   place  = FEED ["." EPOCH "." NEXT] *("." mark)        numbers in lower-case hexadecimal
- *   mark   = "s" FROM | "u" UNTIL | "t" TIME | "l" | "r" | "x"
+ *   mark   = "s" FROM | "u" UNTIL | "t" TIME | "n" COUNT | "b" BEFORE | "l" | "r" | "x"
  *
  * It holds nothing derived from a message, and grants nothing. */
 #pragma once
@@ -12,6 +12,13 @@
 /* No feed has it. It stands for a cursor that could not be read. */
 #define EPOCH_UNREADABLE UINT64_MAX
 
+/* A search back through the log for the last few matches. */
+struct recall {
+    uint64_t wanted; /* n: how many are still to be found */
+    uint64_t before; /* b: the offset that the search has come down to */
+    bool is_long;    /* it has taken more than one read; only then is it worth resuming */
+};
+
 /* Where a subscriber is in one feed. Zeroed, it has not started. */
 struct place {
     uint64_t epoch;
@@ -19,6 +26,7 @@ struct place {
     uint64_t snapshot_from; /* s: the last values before this offset have been sent */
     uint64_t until;         /* u: where the running pass ends; 0 between passes */
     int64_t held_until_ms;  /* t: with `latest`, the earliest time for the next pass */
+    struct recall recall;
     bool has_offset;
     bool in_snapshot; /* s */
     bool loading;     /* l: the running pass is part of the snapshot or the recent messages */

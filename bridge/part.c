@@ -39,7 +39,7 @@ struct place part_place(const struct part *part)
     place.ready_owed = part->subscription->ready_owed;
     if (part->waiter.is_idle)
         place.next = part->view->head;
-    if (part->recall.wanted > 0)
+    if (place.recall.wanted > 0 && !place.recall.is_long)
         place.has_offset = false;
     return place;
 }
@@ -71,11 +71,11 @@ static void place_at_present(struct part *part, uint64_t recent)
         .has_offset = true,
         .epoch = view->feed->epoch,
         .next = view->head,
+        .recall = {.wanted = recent, .before = view->head},
         .in_snapshot = snapshot,
         .loading = snapshot || recent > 0,
         .told_down = part->place.told_down,
     };
-    part->recall = (struct recall){.wanted = recent, .before = view->head};
     part->subscription->ready_owed = true;
     accept(part);
 }
@@ -139,7 +139,10 @@ static void judge_place(struct part *part, struct writer *writer)
     bool is_foreign = place->epoch != feed->epoch || place->next > feed->history.head ||
                       place->until > feed->history.head;
     bool is_reused = part->accepted && part->offset_reuses != feed->offset_reuses;
-    if (!place->has_offset || part->recall.wanted > 0)
+    /* While the recent messages are sought none has been sent, so starting again loses nothing. */
+    bool goes_on = place->recall.is_long && !is_foreign && !is_reused &&
+                   place->recall.before >= feed->history.floor;
+    if (!place->has_offset || (place->recall.wanted > 0 && !goes_on))
         place_at_present(part, part->subscription->recent);
     else if (is_reused || (is_foreign && has_searched(part)))
         tell_gap(part, writer, GAP_RESET);
@@ -237,8 +240,9 @@ static bool find_beginning(struct part *part, const struct scan *scan)
 {
     struct place *place = &part->place;
     const struct history *history = scan->history;
-    if (part->recall.wanted > 0) {
-        if (!scan_back(scan, &part->recall, &place->next))
+    if (place->recall.wanted > 0) {
+        place->recall.is_long = !scan_back(scan, &place->recall, &place->next);
+        if (place->recall.is_long)
             return false;
         place->next = place->next > history->floor ? place->next : history->floor;
     } else if (place->in_snapshot && place->snapshot_from == 0 && part->subscription->recent == 0) {

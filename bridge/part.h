@@ -11,8 +11,7 @@ struct part {
     struct subscription *subscription;
     struct view *view;
     struct filter *filter;
-    struct place place; /* while idle, `next` is stale: see part_place */
-    struct recall recall;
+    struct place place;               /* while idle, `next` is stale: see part_place */
     uint64_t search;                  /* for the feed's end, which it waits for; or 0 */
     uint64_t restarts, offset_reuses; /* the feed's, when the place was accepted */
     bool accepted;                    /* the place is known to be one of this history */

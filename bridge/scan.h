@@ -2,6 +2,7 @@
  * chains, and cost what those keys received. The caller holds the feed's lock. */
 #pragma once
 
+#include "bridge/cursor.h"
 #include "bridge/filter.h"
 #include "bridge/history.h"
 
@@ -20,12 +21,6 @@ struct scan {
  * enough for one turn. */
 bool scan_log(struct scan *scan, uint64_t *next, uint64_t until);
 bool scan_values(struct scan *scan, uint64_t *next, uint64_t until);
-
-/* A search back through the log for the last few matches. */
-struct recall {
-    uint64_t wanted; /* how many are still to be found */
-    uint64_t before; /* the offset that the search has come down to */
-};
 
 /* Lowers `*oldest` to the offset of each match that it finds. True when the search is over. */
 bool scan_back(const struct scan *scan, struct recall *recall, uint64_t *oldest);

@@ -84,7 +84,9 @@ static void read_cursor(struct part *part, struct slice cursor, struct slice fee
     struct place *place = &part->place;
     if (!cursor_find_place(cursor, feed, place))
         *place = (struct place){.has_offset = true, .epoch = EPOCH_UNREADABLE};
-    place->loading = place->loading || place->in_snapshot;
+    if (place->recall.wanted > subscription->recent)
+        place->recall.wanted = subscription->recent;
+    place->loading = place->loading || place->in_snapshot || place->recall.wanted > 0;
     if (place->ready_owed || place->loading || !place->has_offset)
         subscription->ready_owed = true;
 

@@ -92,6 +92,22 @@ const cases = {
     await until(() => /closed|afterwards/.test(text));
     assert.doesNotMatch(text, /afterwards/);
   },
+
+  async 'a long search for recent messages gets on in polls that others answer'(t, vhost) {
+    const bridge = await startBridge(t, feed('queue'), { vhost });
+    const watcher = await subscribe(t, bridge, 'sse', { topic: 'm/end' });
+    await vhost.publishAll('ex', [['rare.a', 'a'], ['rare.b', 'b'], ...Array(9000).fill(['other', 'x']), ['rare.c', 'c'], ['end', 'x']]);
+    await watcher.message();
+    const events = [];
+    let cursor;
+    for (let polls = 0; polls < 4; polls++) {
+      const body = JSON.stringify([{ topic: 'm/rare.*', recent: 2, cursor }, { topic: 'm/end' }]);
+      const [batch] = JSON.parse((await bridge.request('/poll?wait=0', { body })).text);
+      events.push(...batch.events);
+      cursor = batch.cursor;
+    }
+    assert.deepEqual(kinds(events), ['b', 'c', 'ready']);
+  },
 };
 
 test('edges', { concurrency: true }, (t) =>

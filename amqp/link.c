@@ -19,6 +19,7 @@ enum {
     /* A stream adds a header, so what it delivers can exceed the frame size that was agreed. */
     INBOUND_FRAME_MAX = 262144,
     BURST_FRAMES = 768,
+    BURST_MS = 10,
     TURN_MAX_MS = 1000,
     STEADY_MS = 5000, /* a connection that lasted this long resets the back-off */
     COMPLAINT_MS = 60000,
@@ -170,10 +171,17 @@ static bool has_buffered(const struct link *link)
            (amqp_data_in_buffer(link->connection) || amqp_frames_enqueued(link->connection));
 }
 
+/* A few compressed kilobytes can take long to decode and much to keep, so a burst also ends by the
+ * clock: evictions, heartbeats and the other feeds wait for its end. */
+static bool may_go_on(const struct link *link, unsigned count)
+{
+    return count < BURST_FRAMES && has_buffered(link) && clock_now() - link->now_ms < BURST_MS;
+}
+
 /* What one read from the socket brings. The library sends our heartbeats from in here. */
 static void read_burst(struct link *link)
 {
-    for (unsigned count = 0; count == 0 || (count < BURST_FRAMES && has_buffered(link)); count++) {
+    for (unsigned count = 0; count == 0 || may_go_on(link, count); count++) {
         amqp_frame_t frame;
         int status = amqp_simple_wait_frame_noblock(link->connection, &frame, &(struct timeval){0});
         if (status != AMQP_STATUS_OK) {

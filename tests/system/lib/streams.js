@@ -36,13 +36,13 @@ export async function readStream(vhost, queue) {
     const marker = isMarker && Object.fromEntries(FIELDS.map((name, i) => [name, record.content.readBigUInt64BE(i * 8)]));
     records.push({ ...record, marker, offset: record.properties.headers['x-stream-offset'] });
   };
-  // Not of the markers' type, so nodes pass over it.
-  await vhost.publish(queue, '', end);
   await channel.prefetch(1000);
   const isEnd = (record) => record.content.equals(Buffer.from(end));
-  // On RabbitMQ 3.10, a consumer that starts while segments are dropped may get no further.
+  // A consumer that starts while segments are dropped may get no further.
   const readAll = async () => {
     records.length = 0;
+    // Not of the markers' type, so nodes pass over it.
+    await vhost.publish(queue, '', end);
     const { consumerTag } = await channel.consume(queue, take, { arguments: { 'x-stream-offset': 'first' } });
     const isWhole = await until(() => records.some(isEnd), 'the end', PATIENCE_MS).catch(() => false);
     await channel.cancel(consumerTag);

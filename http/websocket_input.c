@@ -76,7 +76,7 @@ static void end_message(wslay_event_context_ptr decoder,
     input->is_heard = true;
     if (input->fragments == 0 || !wslay_is_ctrl_frame(message->opcode))
         input->message_at = input->framed;
-    if (wslay_is_ctrl_frame(message->opcode))
+    if (wslay_is_ctrl_frame(message->opcode) || input->fragments > WEBSOCKET_FRAGMENTS_MAX)
         return;
     input->fragments = 0;
     struct slice payload = {message->msg ? (const char *)message->msg : "", message->msg_length};

@@ -54,7 +54,6 @@ static bool open_work(struct reader *reader, const struct subscription_spec *spe
                       "%s is a work feed: subscribe to it alone, without where, snapshot, recent "
                       "or latest",
                       feed->settings->name);
-    reader->prefetch = prefetch;
     reader->work = work_open(reader, feed->feed, prefetch);
     return true;
 }
@@ -286,12 +285,14 @@ void reader_follow_hub(struct reader *reader)
     if (reader->verdict != NULL)
         return;
     if (reader->work == NULL) {
-        subscription_follow_hub(reader->subscription);
+        struct refusal why;
+        if (subscription_fits_hub(reader->subscription, &why))
+            subscription_follow_hub(reader->subscription);
+        else
+            reader_end(reader, &why);
         return;
     }
     struct feed *feed = hub_find(reader->client->loop->router.hub, work_feed_name(reader))->feed;
-    if (feed != work_feed(reader->work)) {
-        work_close(reader->work);
-        reader->work = work_open(reader, feed, reader->prefetch);
-    }
+    if (feed != work_feed(reader->work))
+        reader->work = work_move(reader->work, feed);
 }

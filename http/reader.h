@@ -12,7 +12,7 @@ struct reader {
     struct work *work;
     struct timer timer;
     struct refusal *verdict; /* why it is ending */
-    unsigned topic_count, size, prefetch;
+    unsigned topic_count, size;
     bool finished; /* it has written EVENT_CLOSED, and is only left to be closed */
 };
 

@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { openSession } from './lib/bayeux.js';
 import {
-  each, freshVhost, isMessage, openRequest, refusal, startBridge, startRelay, subscribe, subscribeAll, until,
+  each, freshVhost, isMessage, openRequest, openSocket, refusal, startBridge, startRelay, subscribe, subscribeAll, until,
 } from './lib/index.js';
 import { bearer, startSite, tempFile } from './lib/tokens.js';
 
@@ -34,6 +34,17 @@ const cases = {
     assert.match((await session.connect()).error, /^410:gap,m,reset:/);
   },
 
+  async 'a worker hears that its feed is up when a reload has mended it'(t, vhost) {
+    const relay = await relayTo(t, vhost);
+    relay.down();
+    const bridge = await startBridge(t, relay.broker + feed('work'));
+    const socket = await openSocket(t, bridge);
+    const { events } = await socket.ask({ op: 'subscribe', id: 'w', topic: 'm' });
+    await bridge.reload(brokerAt(vhost.url) + feed('work'));
+    while (!events.some(({ type }) => type === 'ready')) events.push(...(await socket.next('w')).events);
+    assert.deepEqual(events.map(({ type, up }) => up ?? type), [false, true, 'ready']);
+  },
+
   async 'a stream that resumes is told that its feed is still down, and a poll is not'(t, vhost) {
     const relay = await relayTo(t, vhost);
     const bridge = await startBridge(t, relay.broker + feed('stream'));
@@ -60,6 +71,13 @@ const cases = {
     const reader = await subscribe(t, bridge, 'sse', { topic: ['m/quiet', 'm/unheard'], cursor });
     await vhost.publish('ex', 'quiet', 'new');
     assert.deepEqual(kinds(await reader.through(isMessage)), ['ready', 'new']);
+  },
+
+  async 'a reload that hides the header of a `where` ends the subscription'(t, vhost) {
+    const bridge = await startBridge(t, feed('stream', 'headers = "region"'), { vhost });
+    const readers = await subscribeAll(t, bridge, { topic: 'm', where: 'region:north' }, { transports: ['sse', 'websocket'] });
+    await bridge.reload(feed('stream'));
+    for (const reader of readers) assert.match((await reader.next('closed')).message, /does not expose/);
   },
 
   async 'an origin that a reload removes while check_url is asked is refused'(t, vhost) {

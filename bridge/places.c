@@ -1,5 +1,7 @@
 #include "bridge/places.h"
 
+static _Thread_local uint64_t effort;
+
 static const struct places *row(const struct key_index *index, char byte)
 {
     return &index->rows[index->row_of[(unsigned char)byte]];
@@ -10,6 +12,7 @@ static bool step(struct places *places, const struct places *wanted)
 {
     uint64_t carry = 0;
     uint64_t any = 0;
+    effort++;
     for (size_t i = 0; i < PLACES_LIMBS; i++) {
         uint64_t kept = places->limbs[i] & wanted->limbs[i];
         places->limbs[i] = kept << 1 | carry;
@@ -81,6 +84,20 @@ bool places_advance(struct places *places, const struct key_index *index, struct
             return false;
     }
     return true;
+}
+
+uint64_t places_effort(void)
+{
+    return effort;
+}
+
+unsigned places_count(const struct places *places)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < PLACES_LIMBS; i++)
+        for (uint64_t limb = places->limbs[i]; limb != 0; limb &= limb - 1)
+            count++;
+    return count;
 }
 
 size_t places_take(struct places *places)

@@ -30,6 +30,11 @@ void places_index(struct key_index *index, struct slice key);
 /* Moves past the words, of which there is at least one. False if no place is left. */
 bool places_advance(struct places *places, const struct key_index *index, struct slice words);
 
+/* The steps that places_advance has taken on this thread, a few nanoseconds each. */
+uint64_t places_effort(void);
+
+unsigned places_count(const struct places *places);
+
 /* Removes the first place and returns it; SIZE_MAX when there is none. */
 size_t places_take(struct places *places);
 

@@ -187,10 +187,8 @@ void trie_remove(struct trie *trie, struct trie_item *item)
 
 static void visit(struct walk *walk, struct trie_node *node, const struct places *places);
 
-static void visit_child(struct walk *walk, const struct trie_node *parent, struct slice word,
-                        struct places places)
+static void enter(struct walk *walk, struct trie_node *child, struct places places)
 {
-    struct trie_node *child = find_child(walk->trie, parent, word);
     if (child == NULL || child->visited == walk->trie->matches)
         return;
     child->visited = walk->trie->matches;
@@ -204,16 +202,21 @@ static void visit(struct walk *walk, struct trie_node *node, const struct places
     if (places_hold(places, index->end))
         LIST_EACH (link, &node->items)
             walk->found(CONTAINER_OF(link, struct trie_item, link), walk->context);
-    if (node->has_star)
-        visit_child(walk, node, SLICE("*"), *places);
-    if (node->has_hash)
-        visit_child(walk, node, SLICE("#"), *places);
-    if (node->literal_children == 0)
+
+    /* After a `#` every word of the key may come next, and those may outnumber the children. */
+    if (node->literal_children <= places_count(places)) {
+        LIST_EACH (link, &node->children)
+            enter(walk, CONTAINER_OF(link, struct trie_node, sibling_link), *places);
         return;
+    }
+    if (node->has_star)
+        enter(walk, find_child(walk->trie, node, SLICE("*")), *places);
+    if (node->has_hash)
+        enter(walk, find_child(walk->trie, node, SLICE("#")), *places);
     struct places untried = *places;
     for (size_t at = places_take(&untried); at < index->end; at = places_take(&untried)) {
         struct slice rest = {index->key.data + at, index->key.len - at};
-        visit_child(walk, node, first_word(rest), *places);
+        enter(walk, find_child(walk->trie, node, first_word(rest)), *places);
     }
 }
 

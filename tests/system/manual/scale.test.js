@@ -43,8 +43,8 @@ const DIMENSIONS = {
   feeds: [20, (size) => many(size, (i) => `feed "f${i}" { mode = "queue" exchange = "m" bind = "${i}" public = true }\n`).join(''),
     async (t, vhost, bridge, size) => {
       const readers = await Promise.all(many(size, (i) => subscribe(t, bridge, 'ndjson', { topic: `f${i}` })));
-      await fill(vhost, bridge, 200 * size, (i) => [`${i % size}`, BODY]);
-      await Promise.all(readers.map((reader) => reader.take(200)));
+      // One at a time, so that batches cannot hide what a turn of the loop costs.
+      for (let i = 0; i < 20 * size; i++) await Promise.all([vhost.publish('m', `${i % size}`, BODY), readers[i % size].message()]);
     }],
   history: [20_000, () => publicFeed('m', 'stream', ROOMY), async (t, vhost, bridge, size) => {
     const first = await subscribe(t, bridge, 'ndjson', { topic: 'm' });

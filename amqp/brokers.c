@@ -176,9 +176,12 @@ static void join(struct uplink *uplink, struct worker *worker)
     post_worker(uplink, worker, WORKER_JOIN, 0);
 }
 
-static void settle(struct uplink *uplink, struct worker *worker, uint64_t tag, bool done)
+static void settle(struct uplink *uplink, struct worker *worker, uint64_t tag, enum settlement how)
 {
-    post_worker(uplink, worker, done ? WORKER_ACK : WORKER_GIVE_BACK, tag);
+    static const enum worker_act acts[] = {[SETTLE_DONE] = WORKER_ACK,
+                                           [SETTLE_GIVE_BACK] = WORKER_GIVE_BACK,
+                                           [SETTLE_REJECT] = WORKER_REJECT};
+    post_worker(uplink, worker, acts[how], tag);
 }
 
 static void leave(struct uplink *uplink, struct worker *worker)

@@ -148,7 +148,8 @@ static void run_errand(struct link_task *task)
         else
             worker->status(worker, false);
     } else if (source != NULL) {
-        crew_settle(source, worker, errand->tag, errand->act == WORKER_ACK);
+        enum settlement refused = errand->act == WORKER_REJECT ? SETTLE_REJECT : SETTLE_GIVE_BACK;
+        crew_settle(source, worker, errand->tag, errand->act == WORKER_ACK ? SETTLE_DONE : refused);
     }
     free(errand);
 }

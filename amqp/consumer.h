@@ -24,6 +24,7 @@ enum worker_act {
     WORKER_JOIN,
     WORKER_ACK,
     WORKER_GIVE_BACK,
+    WORKER_REJECT,
     WORKER_LEAVE,
 };
 

@@ -108,13 +108,13 @@ static void reject(struct crew *crew, uint64_t delivery_tag, bool requeue)
 }
 
 /* A message past max_message is shown once and then dead-lettered: no worker could do better. */
-static void release(struct crew *crew, struct held *held, bool done)
+static void release(struct crew *crew, struct held *held, enum settlement how)
 {
-    if (crew->channel != NULL && done)
+    if (crew->channel != NULL && how == SETTLE_DONE)
         channel_send(crew->channel, AMQP_BASIC_ACK_METHOD,
                      &(amqp_basic_ack_t){.delivery_tag = held->delivery_tag});
     else if (crew->channel != NULL)
-        reject(crew, held->delivery_tag, !held->too_large);
+        reject(crew, held->delivery_tag, how == SETTLE_GIVE_BACK && !held->too_large);
     HASH_DELETE(hh, crew->held, held); // NOLINT(clang-analyzer-*): it is there
     list_remove(&held->of_member);
     list_remove(&held->of_feed);
@@ -126,7 +126,7 @@ static void give_back_all(struct crew *crew, struct member *member)
     cancel(crew, member);
     list_remove(&member->resting);
     LIST_EACH (link, &member->held)
-        release(crew, CONTAINER_OF(link, struct held, of_member), false);
+        release(crew, CONTAINER_OF(link, struct held, of_member), SETTLE_GIVE_BACK);
 }
 
 static void hand_over(struct crew *crew, struct member *member, struct entry *entry,
@@ -212,7 +212,7 @@ static int64_t expire_held(struct crew *crew, int64_t now_ms)
         cancel(crew, held->member);
         held->member->rested_at_ms = now_ms + REST_MS;
         list_append(&crew->resting, &held->member->resting);
-        release(crew, held, false);
+        release(crew, held, SETTLE_GIVE_BACK);
     }
     return NEVER;
 }
@@ -265,13 +265,13 @@ void crew_join(struct source *source, struct worker *worker)
     tell(crew, member);
 }
 
-void crew_settle(struct source *source, struct worker *worker, uint64_t tag, bool done)
+void crew_settle(struct source *source, struct worker *worker, uint64_t tag, enum settlement how)
 {
     struct crew *crew = crew_of(source);
     struct held *held;
     HASH_FIND(hh, crew->held, &tag, sizeof tag, held);
     if (held != NULL && held->member->worker == worker)
-        release(crew, held, done);
+        release(crew, held, how);
 }
 
 void crew_leave(struct source *source, struct worker *worker)

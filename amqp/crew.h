@@ -9,5 +9,5 @@ struct source *crew_new(struct source_group *group, struct feed *feed);
 
 /* As in struct uplink, except that crew_leave leaves the call of `left` to its caller. */
 void crew_join(struct source *source, struct worker *worker);
-void crew_settle(struct source *source, struct worker *worker, uint64_t tag, bool done);
+void crew_settle(struct source *source, struct worker *worker, uint64_t tag, enum settlement how);
 void crew_leave(struct source *source, struct worker *worker);

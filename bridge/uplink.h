@@ -39,12 +39,18 @@ struct worker {
     void (*left)(struct worker *worker);
 };
 
+enum settlement {
+    SETTLE_DONE,
+    SETTLE_GIVE_BACK,
+    SETTLE_REJECT, /* the broker drops it, or dead-letters it */
+};
+
 struct uplink {
     void (*publish)(struct uplink *uplink, struct publication *publication);
     void (*join)(struct uplink *uplink, struct worker *worker);
 
-    /* `done` false gives the message back. A tag that this worker does not hold is ignored. */
-    void (*settle)(struct uplink *uplink, struct worker *worker, uint64_t tag, bool done);
+    /* A tag that this worker does not hold is ignored. */
+    void (*settle)(struct uplink *uplink, struct worker *worker, uint64_t tag, enum settlement how);
 
     /* What it still holds goes to others. */
     void (*leave)(struct uplink *uplink, struct worker *worker);

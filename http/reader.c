@@ -232,9 +232,9 @@ void reader_add_cursor(const struct reader *reader, struct buffer *out)
         subscription_add_cursor(reader->subscription, out);
 }
 
-bool reader_settle(struct reader *reader, uint64_t tag, bool done)
+bool reader_settle(struct reader *reader, uint64_t tag, enum settlement how)
 {
-    return reader->work != NULL && work_settle(reader->work, tag, done);
+    return reader->work != NULL && work_settle(reader->work, tag, how);
 }
 
 void reader_end(struct reader *reader, const struct refusal *why)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bridge/subscription.h"
+#include "bridge/uplink.h"
 #include "http/client.h"
 
 struct reader {
@@ -33,8 +34,8 @@ bool reader_read(struct reader *reader, struct writer *writer);
 /* Nothing on a work feed. */
 void reader_add_cursor(const struct reader *reader, struct buffer *out);
 
-/* Acknowledges a message of a work feed, or gives it back. False if it holds no such tag. */
-bool reader_settle(struct reader *reader, uint64_t tag, bool done);
+/* Settles a message of a work feed. False if it holds no such tag. */
+bool reader_settle(struct reader *reader, uint64_t tag, enum settlement how);
 
 /* Marks it as owed, and wakes the client. */
 void reader_wake(struct reader *reader);

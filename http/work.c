@@ -184,13 +184,13 @@ bool work_read(struct work *work, struct writer *writer)
     return false;
 }
 
-bool work_settle(struct work *work, uint64_t tag, bool done)
+bool work_settle(struct work *work, uint64_t tag, enum settlement how)
 {
     LIST_EACH (link, &work->sent) {
         if (CONTAINER_OF(link, struct notice, link)->tag == tag) {
             struct uplink *uplink = work->loop->server->uplink;
             forget(work, link);
-            uplink->settle(uplink, &work->worker, tag, done);
+            uplink->settle(uplink, &work->worker, tag, how);
             return true;
         }
     }

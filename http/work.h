@@ -24,6 +24,6 @@ struct work *work_move(struct work *work, struct feed *feed);
 bool work_read(struct work *work, struct writer *writer);
 
 /* False if it holds no such tag. */
-bool work_settle(struct work *work, uint64_t tag, bool done);
+bool work_settle(struct work *work, uint64_t tag, enum settlement how);
 
 struct feed *work_feed(const struct work *work);

@@ -134,7 +134,9 @@ static bool publish(struct session *session, const struct operation *operation, 
 static bool settle(struct session *session, const struct operation *operation, struct refusal *why)
 {
     struct reader *reader = find_reader(session, buffer_slice(&operation->id));
-    if (reader == NULL || !reader_settle(reader, operation->tag, operation->kind == OPERATION_ACK))
+    if (reader == NULL ||
+        !reader_settle(reader, operation->tag,
+                       operation->kind == OPERATION_ACK ? SETTLE_DONE : SETTLE_GIVE_BACK))
         return refuse(why, REFUSAL_NOT_FOUND,
                       "this subscription holds no message with the tag %ju: it was settled "
                       "already, or went to another subscriber after ack_timeout",

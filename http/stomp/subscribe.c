@@ -257,22 +257,23 @@ static void hold(struct stomp_subscription *subscription, uint64_t tag)
     subscription->held[subscription->held_count++] = tag;
 }
 
-static void settle_held(struct stomp_subscription *subscription, unsigned count, bool done)
+static void settle_held(struct stomp_subscription *subscription, unsigned count,
+                        enum settlement how)
 {
     for (unsigned i = 0; i < count; i++)
-        reader_settle(&subscription->reader, subscription->held[i], done);
+        reader_settle(&subscription->reader, subscription->held[i], how);
     drop_held(subscription, count);
 }
 
-static void settle(struct stomp_subscription *subscription, uint64_t tag, bool done)
+static void settle(struct stomp_subscription *subscription, uint64_t tag, enum settlement how)
 {
     if (subscription->held == NULL) {
-        reader_settle(&subscription->reader, tag, done);
+        reader_settle(&subscription->reader, tag, how);
         return;
     }
     for (unsigned i = 0; i < subscription->held_count; i++)
         if (subscription->held[i] == tag)
-            settle_held(subscription, i + 1, done);
+            settle_held(subscription, i + 1, how);
 }
 
 /* NULL unless it names a message of one of the session's work feeds. */
@@ -302,14 +303,14 @@ bool stomp_settle(struct stomp_session *session, const struct stomp_frame *frame
         return refuse(why, REFUSAL_BAD_REQUEST, "%.*s needs %s", SLICE_ARGS(frame->command),
                       session->version == STOMP_1_2 ? "an id, which is the MESSAGE's ack header"
                                                     : "a message-id");
-    bool done = slice_is(frame->command, "ACK");
+    enum settlement how = SETTLE_DONE;
+    if (slice_is(frame->command, "NACK"))
+        how = slice_is(stomp_frame_header(frame, "requeue"), "false") ? SETTLE_REJECT
+                                                                      : SETTLE_GIVE_BACK;
     uint64_t tag;
     struct stomp_subscription *subscription = find_worker(session, id, &tag);
-    if (subscription != NULL && !done && slice_is(stomp_frame_header(frame, "requeue"), "false"))
-        return refuse(why, REFUSAL_BAD_REQUEST,
-                      "NACK with requeue false is not offered; ACK the message to drop it");
     if (subscription != NULL)
-        settle(subscription, tag, done);
+        settle(subscription, tag, how);
     stomp_send_receipt(session, stomp_frame_header(frame, "receipt"));
     return true;
 }
@@ -397,7 +398,7 @@ bool stomp_subscriptions_fill(struct stomp_session *session, struct output *out,
             return false;
         }
         if (subscription->ack == ACK_AUTO && subscription->held != NULL)
-            settle_held(subscription, subscription->held_count, true);
+            settle_held(subscription, subscription->held_count, SETTLE_DONE);
     }
     return reader_next_owed(&session->client) != NULL;
 }

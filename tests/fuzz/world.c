@@ -85,10 +85,10 @@ static void join(struct uplink *uplink, struct worker *worker)
     }
 }
 
-static void settle(struct uplink *uplink, struct worker *worker, uint64_t tag, bool done)
+static void settle(struct uplink *uplink, struct worker *worker, uint64_t tag, enum settlement how)
 {
     (void)worker;
-    (void)done;
+    (void)how;
     require(tag > 0 && tag <= CONTAINER_OF(uplink, struct world, uplink)->last_tag);
 }
 

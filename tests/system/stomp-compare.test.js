@@ -64,7 +64,10 @@ async function script(t, vhost, target, passcode) {
   await vhost.publishAll('', [['app.jobs', 'first'], ['app.jobs', 'second']]);
   (await record('job', jobs)).nack();
   (await record('jobAgain', jobs)).ack();
-  (await record('nextJob', jobs)).ack();
+  (await record('nextJob', jobs)).nack({ requeue: 'false' });
+  const channel = await vhost.channel();
+  const dead = await until(() => channel.get('app.dead', { noAck: true }), 'the dead letter');
+  assert.equal(String(dead.content), 'second');
 
   stomp.client.onUnhandledMessage = (message) => (seen.reply = describeFrame(message));
   await stomp.send({ destination: '/exchange/sport/ask', body: 'q', headers: { 'reply-to': '/temp-queue/r', 'correlation-id': '7' } });
@@ -87,8 +90,10 @@ test('a stompjs script gets the same from Harecast as from Web-STOMP', async (t)
   const { vhost } = broker;
   await vhost.exchange('sport');
   await vhost.exchange('fan', 'fanout');
-  await (await vhost.channel()).assertQueue('app.jobs', { durable: true });
-  await answerRequests(await vhost.channel());
+  const channel = await vhost.channel();
+  await channel.assertQueue('app.dead');
+  await channel.assertQueue('app.jobs', { deadLetterExchange: '', deadLetterRoutingKey: 'app.dead' });
+  await answerRequests(channel);
   const theirs = await script(t, vhost, { url: `http://127.0.0.1:${broker.setting('WEB_STOMP_PORT')}` }, 'guest');
 
   const common = `allow { subscribe = "#" } headers = {"text", "whole", "fraction", "flag"}

@@ -1,6 +1,7 @@
 #include "http/client.h"
 
 #include "bridge/memory.h"
+#include "bridge/pool.h"
 #include "http/origin.h"
 #include "http/reader.h"
 
@@ -70,6 +71,20 @@ void client_refuse(struct client *client, struct request *request, const struct 
         login_observe(request->login, NULL, NULL);
     request_refuse(request, why);
     client_close(client, CLOSE_DENIED);
+}
+
+bool client_hold(struct client *client, size_t bytes, struct refusal *why)
+{
+    if (!pool_hold(loop_settings(client->loop), &client->drawn, client->held + bytes))
+        return pool_refuse(why);
+    client->held += bytes;
+    return true;
+}
+
+void client_let_go(struct client *client, size_t bytes)
+{
+    client->held -= bytes;
+    pool_hold(loop_settings(client->loop), &client->drawn, client->held);
 }
 
 static void finish_renewal(void *context)

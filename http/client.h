@@ -37,7 +37,7 @@ struct client {
     struct list readers; /* all of them, by reader.link */
     struct list owed;    /* those that want a read, by reader.owed_link */
     unsigned reader_count, topic_count;
-    size_t held, drawn; /* what its readers take, and its account in the pool */
+    size_t held, drawn; /* see client_hold; and its account in the pool */
     bool dismissed;
     int64_t since_ms;
     char *origin; /* NULL unless it came from another origin */
@@ -53,6 +53,10 @@ void client_open_like(struct client *client, const struct client_kind *kind,
 
 /* Its readers have been closed. Counts the reason. */
 void client_close(struct client *client, enum close_reason reason);
+
+/* Counts memory that is kept for the client, until client_let_go. False if the pool has no room. */
+bool client_hold(struct client *client, size_t bytes, struct refusal *why);
+void client_let_go(struct client *client, size_t bytes);
 
 /* Tries a first or fresh token, and calls `kind->renewed`: at once, unless keys must be fetched
  * (then `next_login` is set meanwhile). A bad token leaves the login as it was. */

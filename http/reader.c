@@ -2,7 +2,6 @@
 
 #include "bridge/feed.h"
 #include "bridge/memory.h"
-#include "bridge/pool.h"
 #include "http/refusal_log.h"
 #include "http/work.h"
 
@@ -116,21 +115,12 @@ static unsigned weight_of(const struct subscription_spec *spec)
 
 static bool take_memory(struct reader *reader, const struct granted *granted, struct refusal *why)
 {
-    struct client *client = reader->client;
     size_t size = READER_BYTES + (size_t)reader->topic_count * TOPIC_BYTES +
                   granted->patterns.len * PATTERN_COPIES;
-    if (!pool_hold(loop_settings(client->loop), &client->drawn, client->held + size))
-        return pool_refuse(why);
+    if (!client_hold(reader->client, size, why))
+        return false;
     reader->size = (unsigned)size;
-    client->held += size;
     return true;
-}
-
-static void return_memory(struct reader *reader)
-{
-    struct client *client = reader->client;
-    client->held -= reader->size;
-    pool_hold(loop_settings(client->loop), &client->drawn, client->held);
 }
 
 static bool check_room(const struct client *client, const struct subscription_spec *spec,
@@ -164,7 +154,7 @@ bool reader_open(struct reader *reader, struct client *client, const struct subs
     free(granted.topics);
     buffer_free(&granted.patterns);
     if (!is_open) {
-        return_memory(reader);
+        client_let_go(client, reader->size);
         return false;
     }
     client->reader_count++;
@@ -186,7 +176,7 @@ void reader_close(struct reader *reader)
     list_remove(&reader->owed_link);
     client->reader_count--;
     client->topic_count -= reader->topic_count;
-    return_memory(reader);
+    client_let_go(client, reader->size);
     free(reader->verdict);
 }
 

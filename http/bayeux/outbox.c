@@ -36,8 +36,10 @@ static void free_request(struct service_request *request)
     list_remove(&request->link);
     if (request->publishing != NULL)
         publish_abandon(request->publishing);
-    if (request->reply != NULL)
+    if (request->reply != NULL) {
+        client_let_go(&request->session->client, request->reply->size);
         shared_release(&request->reply->shared);
+    }
     buffer_free(&request->text);
     free(request);
 }
@@ -58,7 +60,10 @@ static void confirmed(void *context, const struct refusal *why, struct entry *re
 static void replied(void *context, const struct refusal *why, struct entry *reply)
 {
     struct service_request *request = context;
+    struct refusal no_room;
     request->publishing = NULL;
+    if (reply != NULL && !client_hold(&request->session->client, reply->size, &no_room))
+        why = &no_room;
     if (why != NULL) {
         bayeux_reply_close(&request->text, &(struct bayeux_reply){.why = why});
     } else {

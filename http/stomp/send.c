@@ -22,8 +22,10 @@ static void send_free(struct send *send)
 {
     if (send->publishing != NULL)
         publish_abandon(send->publishing);
-    if (send->reply != NULL)
+    if (send->reply != NULL) {
+        client_let_go(&send->session->client, send->reply->size);
         shared_release(&send->reply->shared);
+    }
     send->session->send_count--;
     send->session->request_count -= send->reply_to != NULL;
     list_remove(&send->link);
@@ -38,7 +40,10 @@ static void take_answer(void *context, const struct refusal *why, struct entry *
 {
     struct send *send = context;
     struct client *client = &send->session->client;
+    struct refusal no_room;
     send->publishing = NULL;
+    if (reply != NULL && !client_hold(client, reply->size, &no_room))
+        why = &no_room;
     if (why != NULL && why->code == REFUSAL_UNROUTABLE && send->may_go_nowhere) {
         refusal_log_add(client->loop, client->login, why);
     } else if (why != NULL) {

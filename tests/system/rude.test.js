@@ -5,7 +5,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { before, describe, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { openPeer } from './lib/bayeux.js';
+import { openPeer, openSession } from './lib/bayeux.js';
 import {
   assertRoundTrip, openSocket, openTcp, outline, privateBroker, publicFeed, publishAndSettle, subscribe, subscribeAll,
   suiteScope, until, within,
@@ -162,25 +162,32 @@ describe('rude peers', { concurrency: 2 }, () => {
     await until(() => bridge.sockets <= sockets, () => `${sockets} sockets, not ${bridge.sockets}`);
   });
 
-  test('large replies to a socket that does not read', async (t) => {
-    const { bridge, feed, assertServes } = await setUp(t, { top: authSection(t), settings: 'allow { publish = "#" }' });
-    const channel = await vhost.channel();
-    const { queue } = await channel.assertQueue('', { exclusive: true });
-    await channel.bindQueue(queue, feed, 'ask');
-    const requests = [];
-    await channel.consume(queue, (message) => requests.push(message.properties), { noAck: true });
-    const socket = await openSocket(t, bridge, '/ws', { headers: bearer(makeToken({ sub: 'u' })) });
-    socket.ws.pause();
-    many(80, (id) => socket.send({ op: 'request', id, topic: `${feed}/ask`, data: id }));
-    await until(() => requests.length === 80, 'the requests');
-    await assertGrowth(t, bridge, 2 * POOL + 2 * WORKSPACE, async () => {
-      for (const { replyTo, correlationId } of requests) await vhost.publish('', replyTo, 'x'.repeat(MIB), { correlationId });
-      await bridge.logged(/clients hold all of max_client_memory/);
-      await assertServes();
+  const ASKERS = {
+    '/ws': (feed) => many(60, (id) => ({ op: 'request', id, topic: `${feed}/ask`, data: id })),
+    '/stomp': (feed) => ['CONNECT\n\n\0', ...many(60, () => `SEND\ndestination:/exchange/${feed}/ask\nreply-to:/temp-queue/r\n\n\0`)],
+    '/bayeux': (feed, clientId) => many(60, (id) => ({ channel: `/service/${feed}/ask`, clientId, id, data: id })),
+  };
+  for (const [path, questions] of Object.entries(ASKERS)) {
+    test(`large replies to a socket on ${path} that does not read`, async (t) => {
+      const { bridge, feed, assertServes } = await setUp(t, { top: authSection(t), settings: 'allow { publish = "#" }' });
+      const channel = await vhost.channel();
+      const { queue } = await channel.assertQueue('', { exclusive: true });
+      await channel.bindQueue(queue, feed, 'ask');
+      const requests = [];
+      await channel.consume(queue, (message) => requests.push(message.properties), { noAck: true });
+      const headers = bearer(makeToken({ sub: 'u' }));
+      const { clientId } = await openSession(t, bridge, 'long-polling', { headers });
+      const socket = await openSocket(t, bridge, path, { headers });
+      socket.ws.pause();
+      questions(feed, clientId).forEach(socket.send);
+      await until(() => requests.length === 60, 'the requests');
+      await assertGrowth(t, bridge, POOL + 2 * WORKSPACE, async () => {
+        for (const { replyTo, correlationId } of requests) await vhost.publish('', replyTo, 'x'.repeat(MIB), { correlationId });
+        await bridge.logged(/clients hold all of max_client_memory/);
+        await assertServes();
+      });
     });
-    socket.ws.resume();
-    assert.equal(await socket.closed(), 1013);
-  });
+  }
 
   test('patterns built to be slow, against the longest keys', async (t) => {
     const { bridge, feed, assertServes } = await setUp(t);

@@ -32,11 +32,23 @@ static void free_notice(struct notice *notice)
     free(notice);
 }
 
+/* A write that is under way may keep the entry for a while. */
+static void drop_entry(struct work *work, struct notice *notice)
+{
+    if (notice->entry == NULL)
+        return;
+    client_let_go(work->reader->client, notice->entry->size);
+    shared_orphan(&notice->entry->shared, notice->entry->size);
+    notice->entry = NULL;
+}
+
 static void forget(struct work *work, struct list *link)
 {
+    struct notice *notice = CONTAINER_OF(link, struct notice, link);
     list_remove(link);
     work->count--;
-    free_notice(CONTAINER_OF(link, struct notice, link));
+    drop_entry(work, notice);
+    free_notice(notice);
 }
 
 static void forget_all(struct work *work)
@@ -62,6 +74,8 @@ static void open_notice(struct letter *letter, struct loop *loop)
         if (!work->is_up) /* the broker has taken them back */
             LIST_EACH (link, &work->unsent)
                 forget(work, link);
+    } else if (!client_hold(work->reader->client, notice->entry->size, &(struct refusal){0})) {
+        free_notice(notice); /* after ack_timeout it goes to the next subscriber */
     } else {
         /* One more than it may hold means that the oldest has been taken back. */
         if (work->count == work->worker.prefetch)
@@ -131,8 +145,8 @@ struct work *work_open(struct reader *reader, struct feed *feed, unsigned prefet
 void work_close(struct work *work)
 {
     struct uplink *uplink = work->loop->server->uplink;
-    work->reader = NULL;
     forget_all(work);
+    work->reader = NULL;
     uplink->leave(uplink, &work->worker);
 }
 
@@ -177,8 +191,7 @@ bool work_read(struct work *work, struct writer *writer)
                                            .tag = notice->tag,
                                            .redelivered = notice->redelivered});
         atomic_fetch_add_explicit(&feed->counters.messages_out, 1, memory_order_relaxed);
-        shared_release(&notice->entry->shared);
-        notice->entry = NULL;
+        drop_entry(work, notice);
         list_append(&work->sent, link);
     }
     return false;

@@ -178,7 +178,7 @@ describe('rude peers', { concurrency: 2 }, () => {
       const headers = bearer(makeToken({ sub: 'u' }));
       const { clientId } = await openSession(t, bridge, 'long-polling', { headers });
       const socket = await openSocket(t, bridge, path, { headers });
-      socket.ws.pause();
+      socket.ws.removeAllListeners('message').pause();
       questions(feed, clientId).forEach(socket.send);
       await until(() => requests.length === 60, 'the requests');
       await assertGrowth(t, bridge, POOL + 2 * WORKSPACE, async () => {
@@ -188,6 +188,20 @@ describe('rude peers', { concurrency: 2 }, () => {
       });
     });
   }
+
+  test('a worker that asks for much and reads nothing', async (t) => {
+    const { bridge, assertServes } = await setUp(t, { top: 'feed "jobs" { mode = "work" public = true }' });
+    const socket = await openSocket(t, bridge);
+    await socket.ask({ op: 'subscribe', id: 'w', topic: 'jobs', prefetch: 1000 });
+    socket.ws.pause();
+    await assertGrowth(t, bridge, POOL + 2 * WORKSPACE, async () => {
+      for (let i = 0; i < 60; i++) await vhost.publish('harecast.jobs', 'k', 'x'.repeat(MIB));
+      await bridge.logged(/clients hold all of max_client_memory/);
+      await assertServes();
+    });
+    socket.ws.terminate();
+    await poolIsEmpty(bridge);
+  });
 
   test('patterns built to be slow, against the longest keys', async (t) => {
     const { bridge, feed, assertServes } = await setUp(t);

@@ -1,11 +1,14 @@
 #include "bridge/scan.h"
 
+#include "bridge/places.h"
+
 enum {
     /* Messages that one call looks at: fewer once a turn has had its fill, so that a request with a
      * thousand subscriptions cannot hold up the loop, and never none, so that all get on. */
     EXAMINED_MAX = 8192,
     EXAMINED_MIN = 128,
     TURN_EXAMINED_MAX = 16 * EXAMINED_MAX,
+    EFFORT_EACH = 16, /* steps of matching that count as one more message */
 
     PICKED_MAX = SUBSCRIPTION_TOPICS_MAX, /* by following chains */
 };
@@ -31,13 +34,23 @@ static bool matches(struct matcher *matcher, const struct history_slot *slot)
     return matcher->key_matches && filter_passes(matcher->filter, slot->entry);
 }
 
-/* How many of these it may look at now. */
-static uint64_t take_allowance(const struct scan *scan, uint64_t count)
+struct allowance {
+    uint64_t *examined, until, effort;
+};
+
+static struct allowance take_allowance(const struct scan *scan)
 {
     uint64_t most = *scan->examined < TURN_EXAMINED_MAX ? EXAMINED_MAX : EXAMINED_MIN;
-    uint64_t allowed = count < most ? count : most;
-    *scan->examined += allowed;
-    return allowed;
+    return (struct allowance){scan->examined, *scan->examined + most, places_effort()};
+}
+
+/* Counts one more message, and what matching the last one cost. */
+static bool may_examine(struct allowance *allowance)
+{
+    uint64_t extra = (places_effort() - allowance->effort) / EFFORT_EACH;
+    allowance->effort += extra * EFFORT_EACH;
+    *allowance->examined += extra;
+    return (*allowance->examined)++ < allowance->until;
 }
 
 static int by_number(const void *a, const void *b)
@@ -114,11 +127,11 @@ bool scan_log(struct scan *scan, uint64_t *next, uint64_t until)
     bool picked = pick_by_chains(history, scan->filter, from, end,
                                  scan->newest_only ? 1 : UINT64_MAX, &picks);
     uint64_t count = picked ? picks.count : end - from;
-    uint64_t allowed = take_allowance(scan, count);
+    struct allowance allowance = take_allowance(scan);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t index = picked ? picks.numbers[i] : from + i;
         const struct history_slot *slot = history_at(history, index);
-        if (i == allowed) {
+        if (!may_examine(&allowance)) {
             *next = slot->offset;
             return false;
         }
@@ -161,10 +174,10 @@ bool scan_values(struct scan *scan, uint64_t *next, uint64_t until)
     if (picked)
         pick_values(scan->history, filter, from, end, &picks);
     size_t count = picked ? picks.count : end - from;
-    uint64_t allowed = take_allowance(scan, count);
+    struct allowance allowance = take_allowance(scan);
     for (size_t i = 0; i < count; i++) {
         const struct value *value = &values->items[picked ? picks.numbers[i] : from + i];
-        if (i == allowed) {
+        if (!may_examine(&allowance)) {
             *next = value->offset;
             return false;
         }
@@ -185,9 +198,9 @@ bool scan_back(const struct scan *scan, struct recall *recall, uint64_t *oldest)
     struct matcher matcher = {.filter = filter};
     bool picked = pick_by_chains(history, filter, history->first, end, recall->wanted, &picks);
     uint64_t count = picked ? picks.count : end - history->first;
-    uint64_t allowed = take_allowance(scan, count);
+    struct allowance allowance = take_allowance(scan);
     for (uint64_t i = 0; i < count && recall->wanted > 0; i++) {
-        if (i == allowed)
+        if (!may_examine(&allowance))
             return false;
         const struct history_slot *slot =
             history_at(history, picked ? picks.numbers[count - 1 - i] : end - 1 - i);

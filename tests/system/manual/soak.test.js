@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import test from 'node:test';
-import { inflict, planFaults, seeded } from '../lib/faults.js';
+import { setTimeout as delay } from 'node:timers/promises';
+import { FAULTS, inflict, planFaults, seeded } from '../lib/faults.js';
 import { setStage } from '../lib/stage.js';
 
 const SEED = process.env.HARECAST_SEED ?? randomInt(1e9);
@@ -12,11 +13,25 @@ const GROWTH_MAX = 2 * MIB;
 
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 
+/**
+ * The steady node's memory in a state that can be had again: with empty histories, and after the
+ * rush of connections that makes it give free memory back to the system.
+ */
+async function settledBytes(stage, random) {
+  const { bridge, uplink } = stage.steady;
+  await inflict(stage, FAULTS.find(({ resets }) => resets), random);
+  await inflict(stage, { name: 'the broker link is cut', act: () => uplink.cut() }, random);
+  for (let i = 0; i < 1000; i++) await bridge.request('/');
+  await delay(1500);
+  return bridge.residentBytes;
+}
+
 test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {
   const random = seeded(SEED);
   const stage = await setStage(t);
   const { bridge } = stage.steady;
   const resident = [];
+  const settled = [];
   console.log(`HARECAST_SEED=${SEED}`);
   for (const fault of planFaults(random, COUNT)) {
     const began = Date.now();
@@ -24,6 +39,7 @@ test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {
     resident.push(bridge.residentBytes);
     const state = `${(resident.at(-1) / MIB).toFixed(1)} MiB, ${bridge.descriptors} descriptors`;
     console.log(`${resident.length} ${fault.name}: ${Date.now() - began} ms; ${state}`);
+    if (resident.length % Math.ceil(COUNT / 4) === 0 || resident.length === COUNT) settled.push(await settledBytes(stage, random));
   }
   await stage.assertNoDescriptorLeaked();
 
@@ -32,8 +48,7 @@ test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {
   t.diagnostic(`${stage.witnesses.length} readers, ${total('received')} deliveries, ${total('gaps')} gaps`);
   t.diagnostic(`${sum(stage.nodes.map((node) => node.reloads))} reloads`);
 
-  // The histories fill during the first half.
-  const peaks = [0, 1, 2, 3].map((i) => Math.max(...resident.slice((i * COUNT) / 4, ((i + 1) * COUNT) / 4)));
-  t.diagnostic(`peak MiB in each quarter: ${peaks.map((bytes) => (bytes / MIB).toFixed(1)).join(', ')}`);
-  assert.ok(peaks[3] <= Math.max(peaks[0], peaks[1]) + GROWTH_MAX, 'memory is not flat');
+  const inMiB = (bytes) => (bytes / MIB).toFixed(1);
+  t.diagnostic(`MiB after each quarter: ${settled.map(inMiB).join(', ')}; at most ${inMiB(Math.max(...resident))}`);
+  assert.ok(settled.at(-1) <= settled[0] + GROWTH_MAX, 'memory is not flat');
 });

@@ -13,7 +13,7 @@ enum {
     /* An oversized body is read and dropped up to this, so that the refusal is not lost to a reset.
      */
     DISCARD_MAX = 32 << 20,
-    /* The kernel takes a smaller answer at once, so that one needs no watching. */
+    /* The kernel takes a smaller answer at once, so that one is never refused or watched. */
     LARGE_ANSWER = 128 << 10,
     ANSWER_CHECK_MS = 1000,
 };
@@ -72,10 +72,13 @@ static void check_deadline(struct timer *timer)
 bool connection_keep_answer(struct connection *connection, const struct output *answer)
 {
     struct loop *loop = connection->loop;
-    if (output_size(answer) <= LARGE_ANSWER || connection->arrival.admin)
+    if (connection->arrival.admin)
         return true;
-    if (!pool_hold(loop_settings(loop), &connection->drawn,
-                   connection->request.body.len + output_own_size(answer)))
+    bool has_room = pool_hold(loop_settings(loop), &connection->drawn,
+                              connection->request.body.len + output_own_size(answer));
+    if (output_size(answer) <= LARGE_ANSWER)
+        return true;
+    if (!has_room)
         return false;
     connection->answer = answer;
     timer_set(loop, &connection->timer, loop->now_ms + ANSWER_CHECK_MS);

@@ -30,15 +30,16 @@ test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {
   const random = seeded(SEED);
   const stage = await setStage(t);
   const { bridge } = stage.steady;
+  const [stream] = stage.traffics;
   const resident = [];
   const settled = [];
   console.log(`HARECAST_SEED=${SEED}`);
   for (const fault of planFaults(random, COUNT)) {
-    const began = Date.now();
+    const [began, confirmed] = [Date.now(), stream.confirmed.length];
     await inflict(stage, fault, random);
     resident.push(bridge.residentBytes);
     const state = `${(resident.at(-1) / MIB).toFixed(1)} MiB, ${bridge.descriptors} descriptors`;
-    console.log(`${resident.length} ${fault.name}: ${Date.now() - began} ms; ${state}`);
+    console.log(`${resident.length} ${fault.name}: ${Date.now() - began} ms, ${stream.confirmed.length - confirmed} confirmed; ${state}`);
     if (resident.length % Math.ceil(COUNT / 4) === 0 || resident.length === COUNT) settled.push(await settledBytes(stage, random));
   }
   await stage.assertNoDescriptorLeaked();

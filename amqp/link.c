@@ -179,9 +179,10 @@ static bool may_go_on(const struct link *link, unsigned count)
 }
 
 /* What one read from the socket brings. The library sends our heartbeats from in here. */
-static void read_burst(struct link *link)
+static unsigned read_burst(struct link *link)
 {
-    for (unsigned count = 0; count == 0 || may_go_on(link, count); count++) {
+    unsigned count = 0;
+    for (; count == 0 || may_go_on(link, count); count++) {
         amqp_frame_t frame;
         int status = amqp_simple_wait_frame_noblock(link->connection, &frame, &(struct timeval){0});
         if (status != AMQP_STATUS_OK) {
@@ -189,7 +190,7 @@ static void read_burst(struct link *link)
                 break_for_silence(link);
             else if (status != AMQP_STATUS_TIMEOUT)
                 link_break(link, "%s", amqp_error_string2(status));
-            return;
+            break;
         }
         link->heard_ms = link->now_ms;
         if (frame.channel == 0 && frame.frame_type == AMQP_FRAME_METHOD)
@@ -197,6 +198,7 @@ static void read_burst(struct link *link)
         if (frame.channel == 0 || channels_take(link, &frame))
             amqp_maybe_release_buffers_on_channel(link->connection, frame.channel);
     }
+    return count;
 }
 
 static void run_tasks(struct link *link)
@@ -224,6 +226,8 @@ static void take_input(struct link *link, int64_t due_ms)
     wait_ms = due_ms - link->now_ms < wait_ms ? due_ms - link->now_ms : wait_ms;
     if (wait_ms < 0 || has_buffered(link))
         wait_ms = 0;
+    if (link->gathers && wait_ms > 0)
+        nanosleep(&(struct timespec){.tv_nsec = PACE_GATHER_US * 1000L}, NULL);
     struct pollfd watched[] = {
         {.fd = link->wake, .events = POLLIN},
         {.fd = link->socket, .events = link->awaits_room ? POLLIN | POLLOUT : POLLIN},
@@ -235,8 +239,8 @@ static void take_input(struct link *link, int64_t due_ms)
     if (watched[1].revents & POLLIN)
         link->heard_ms = link->now_ms;
 
-    if (link_is_open(link))
-        read_burst(link);
+    unsigned frames = link_is_open(link) ? read_burst(link) : 0;
+    link->gathers = link->role->may_gather && pace_note(&link->pace, frames, link->now_ms);
     if (link->now_ms - link->heard_ms > 2 * link->heartbeat_ms)
         break_for_silence(link);
     if (watched[0].revents != 0) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "amqp/dial.h"
+#include "amqp/pace.h"
 #include "bridge/buffer.h"
 
 struct link_task {
@@ -23,6 +24,8 @@ struct link_role {
 
     /* The last call. */
     void (*finish)(void *owner);
+
+    bool may_gather; /* see pace.h */
 };
 
 struct link {
@@ -39,6 +42,8 @@ struct link {
     char broken[TROUBLE_MAX]; /* not empty: the connection is to be dropped */
     size_t frame_max;         /* for sending */
     int64_t heartbeat_ms, opened_ms, heard_ms;
+    struct pace pace;
+    bool gathers;              /* before the next read */
     struct channel **channels; /* by number */
     size_t channel_room;
 

@@ -151,10 +151,12 @@ static bool is_public_topic(const char *name, struct slice value, void *hub)
            (value.len == 0 || memchr(value.data, '{', value.len) == NULL);
 }
 
+/* A token is always looked at, in case the feed stops being public. check_url is spared. */
 static bool needs_login(const struct request *request)
 {
     unsigned flags = request->route->flags;
-    if ((flags & ROUTE_TOPICS) && request->method == METHOD_GET)
+    if ((flags & ROUTE_TOPICS) && request->method == METHOD_GET &&
+        loop_settings(request->loop)->auth.check_url != NULL)
         return !request_each_parameter(request, is_public_topic, request->loop->router.hub);
     return !(flags & ROUTE_OPEN);
 }

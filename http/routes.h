@@ -6,11 +6,11 @@
 
 enum route_flag {
     ROUTE_SUBPATHS = 1, /* also every path below it */
-    ROUTE_TOPICS = 2,   /* needs no login when every `topic` parameter names a public feed */
-    ROUTE_OPEN = 4,     /* needs no login and no Origin check */
-    ROUTE_RETRY = 8,    /* EventSource: a passing trouble is a 200 with `retry:` */
-    ROUTE_JSONP = 16,   /* GET with `callback`, if the jsonp setting is on */
-    ROUTE_BAYEUX = 32,  /* GET with `message` is JSONP; the handler looks at the jsonp setting */
+    ROUTE_TOPICS = 2,  /* check_url is not asked when every `topic` parameter names a public feed */
+    ROUTE_OPEN = 4,    /* needs no login and no Origin check */
+    ROUTE_RETRY = 8,   /* EventSource: a passing trouble is a 200 with `retry:` */
+    ROUTE_JSONP = 16,  /* GET with `callback`, if the jsonp setting is on */
+    ROUTE_BAYEUX = 32, /* GET with `message` is JSONP; the handler looks at the jsonp setting */
 };
 
 struct route {

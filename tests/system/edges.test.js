@@ -6,7 +6,7 @@ import { openSession } from './lib/bayeux.js';
 import {
   each, freshVhost, isMessage, openRequest, openSocket, refusal, startBridge, startRelay, subscribe, subscribeAll, until,
 } from './lib/index.js';
-import { bearer, startSite, tempFile } from './lib/tokens.js';
+import { authSection, bearer, makeToken, startSite, tempFile } from './lib/tokens.js';
 
 const feed = (mode, more = '') => `feed "m" { mode = "${mode}" exchange = "ex" bind = "#" public = true ${more} }`;
 const brokerAt = (url) => `broker "main" { url = "${url}" }\n`;
@@ -71,6 +71,17 @@ const cases = {
     const reader = await subscribe(t, bridge, 'sse', { topic: ['m/quiet', 'm/unheard'], cursor });
     await vhost.publish('ex', 'quiet', 'new');
     assert.deepEqual(kinds(await reader.through(isMessage)), ['ready', 'new']);
+  },
+
+  async 'a feed that stops being public keeps the readers whose token allows them'(t, vhost) {
+    const auth = authSection(t);
+    const bridge = await startBridge(t, auth + feed('queue'), { vhost });
+    const known = await subscribe(t, bridge, 'sse', { topic: 'm' }, { headers: bearer(makeToken({ sub: 'a' })) });
+    const nobody = await subscribe(t, bridge, 'sse', { topic: 'm' });
+    await bridge.reload(auth + feed('queue').replace('public = true', 'allow { subscribe = "#" }'));
+    await vhost.publish('ex', 'k', 'private');
+    assert.equal((await known.message()).data, 'private');
+    assert.equal((await nobody.next('closed')).error, 'forbidden');
   },
 
   async 'a reload that hides the header of a `where` ends the subscription'(t, vhost) {

@@ -11,7 +11,6 @@ void assembly_release(struct assembly *assembly)
     assembly->has_copies = false;
     empty_amqp_pool(&assembly->pool);
     buffer_free(&assembly->body);
-    assembly->body = (struct buffer){0};
 }
 
 static struct slice keep_name(char room[SHORT_STRING_MAX], amqp_bytes_t name)

@@ -38,7 +38,7 @@ static struct station *add_station(struct brokers *brokers, struct settings *set
                                    const struct broker_settings *broker)
 {
     struct station *station = memory_zeroed(sizeof *station);
-    station->name = memory_copy(broker->name, strlen(broker->name));
+    station->name = memory_copy_text(broker->name);
     publisher_start(&station->clients, PUBLISHER_FOR_CLIENTS, settings, broker);
     publisher_start(&station->markers, PUBLISHER_FOR_MARKERS, settings, broker);
     consumer_start(&station->consumer, settings, broker, &station->markers, brokers->changed,

@@ -1,6 +1,5 @@
 #include "amqp/carried.h"
 
-#include "amqp/intake.h"
 #include "bridge/pattern.h"
 
 static void add_strings(struct buffer *out, const struct strings *strings)
@@ -126,7 +125,7 @@ void carried_restore(struct feed *feed, const struct marker *marker, uint64_t of
         !take_bind(&rest, settings))
         return;
     while (take_value(&rest, &value) && value.offset < marker->seen)
-        if (settings->key_headers.count > 0 || intake_is_bound(settings, value.key))
+        if (settings->key_headers.count > 0 || settings_binds(settings, value.key))
             feed_restore_value(feed, make_entry(settings, &value), value.offset, marker->seen,
                                offset);
 }

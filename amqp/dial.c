@@ -14,7 +14,7 @@ enum {
     STEP_SECONDS = 5, /* for connecting, and again for logging in */
     FRAME_MAX = 131072,
     CHANNEL_MAX = 2047,
-    HEARTBEAT_DEFAULT_SECONDS = 10,
+
     /* The library decodes tables by recursion, and a frame can nest them 50,000 deep. */
     STACK_BYTES = 32 << 20,
 };
@@ -49,7 +49,7 @@ bool dial_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 /* `info` points into the result, which the caller frees; NULL for a bad URL. */
 static char *parse_url(const char *url, struct amqp_connection_info *info)
 {
-    char *copy = memory_copy(url, strlen(url));
+    char *copy = memory_copy_text(url);
     amqp_default_connection_info(info);
     if (amqp_parse_url(copy, info) != AMQP_STATUS_OK) {
         free(copy);
@@ -147,8 +147,7 @@ static bool log_in(struct dial *dial, const struct amqp_connection_info *info)
         {amqp_cstring_bytes("capabilities"),
          {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {COUNT_OF(abilities), abilities}}},
     };
-    int64_t seconds = (broker->heartbeat_ms + 999) / 1000;
-    int heartbeat = seconds > 0 && seconds <= UINT16_MAX ? (int)seconds : HEARTBEAT_DEFAULT_SECONDS;
+    int heartbeat = (int)((broker->heartbeat_ms + 999) / 1000);
     bool by_certificate =
         info->ssl && broker->cert_file && !broker->password && !strchr(dial->url, '@');
 

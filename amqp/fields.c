@@ -124,18 +124,21 @@ static json_t *from_bytes(amqp_bytes_t bytes)
 }
 
 #define PROPERTIES(X)                                                                              \
-    X(content_type, CONTENT_TYPE, from_bytes)                                                      \
+    X(app_id, APP_ID, from_bytes)                                                                  \
     X(content_encoding, CONTENT_ENCODING, from_bytes)                                              \
-    X(delivery_mode, DELIVERY_MODE, from_unsigned)                                                 \
-    X(priority, PRIORITY, from_unsigned)                                                           \
+    X(content_type, CONTENT_TYPE, from_bytes)                                                      \
     X(correlation_id, CORRELATION_ID, from_bytes)                                                  \
-    X(reply_to, REPLY_TO, from_bytes)                                                              \
+    X(delivery_mode, DELIVERY_MODE, from_unsigned)                                                 \
     X(expiration, EXPIRATION, from_bytes)                                                          \
     X(message_id, MESSAGE_ID, from_bytes)                                                          \
+    X(priority, PRIORITY, from_unsigned)                                                           \
+    X(reply_to, REPLY_TO, from_bytes)                                                              \
     X(timestamp, TIMESTAMP, from_unsigned)                                                         \
     X(type, TYPE, from_bytes)                                                                      \
-    X(user_id, USER_ID, from_bytes)                                                                \
-    X(app_id, APP_ID, from_bytes)
+    X(user_id, USER_ID, from_bytes)
+
+#define AS_ITEM(member, FLAG, from) ", " #member
+const char *const fields_property_names = &PROPERTIES(AS_ITEM)[2];
 
 json_t *fields_property(const amqp_basic_properties_t *properties, const char *name)
 {

@@ -16,3 +16,6 @@ json_t *fields_to_json(const amqp_field_value_t *field);
 /* The caller owns the result; NULL when the message lacks it. */
 json_t *fields_header(const amqp_basic_properties_t *properties, const char *name);
 json_t *fields_property(const amqp_basic_properties_t *properties, const char *name);
+
+/* All that fields_property knows, as "app_id, content_encoding, …". */
+extern const char *const fields_property_names;

@@ -5,16 +5,6 @@
 #include "bridge/pattern.h"
 #include "bridge/text.h"
 
-bool intake_is_bound(const struct feed_settings *feed, struct slice routing_key)
-{
-    for (size_t i = 0; i < feed->bind.count; i++) {
-        const char *pattern = feed->bind.items[i];
-        if (strcmp(pattern, "#") == 0 || pattern_matches(slice_of(pattern), routing_key))
-            return true;
-    }
-    return feed->bind.count == 0;
-}
-
 static json_t *expose(const struct strings *names, const amqp_basic_properties_t *properties,
                       json_t *(*find)(const amqp_basic_properties_t *, const char *))
 {
@@ -72,7 +62,7 @@ static void add_key_word(struct buffer *key, const amqp_field_value_t *field)
 struct entry *intake_message(const struct feed_settings *feed, const struct delivery *delivery,
                              int64_t now_ms)
 {
-    if (!intake_is_bound(feed, delivery->key))
+    if (!settings_binds(feed, delivery->key))
         return NULL;
     if (feed->key_headers.count == 0)
         return intake_as(feed, delivery, delivery->key, now_ms);

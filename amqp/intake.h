@@ -5,9 +5,6 @@
 #include "amqp/assembly.h"
 #include "bridge/entry.h"
 
-/* Whether `bind` lets this routing key in. */
-bool intake_is_bound(const struct feed_settings *feed, struct slice routing_key);
-
 /* With one reference; NULL when the message is not for this feed. */
 struct entry *intake_message(const struct feed_settings *feed, const struct delivery *delivery,
                              int64_t now_ms);

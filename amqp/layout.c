@@ -7,12 +7,10 @@
 
 void layout_make(struct layout *layout, const struct feed_settings *feed)
 {
-    static const char *const modes[] = {
-        [FEED_STREAM] = "stream", [FEED_QUEUE] = "queue", [FEED_WORK] = "work"};
     struct buffer queue = {0};
     *layout = (struct layout){.is_ours = feed->queue == NULL};
     if (layout->is_ours) {
-        buffer_printf(&queue, "harecast.%s.%s", feed->name, modes[feed->mode]);
+        buffer_printf(&queue, "harecast.%s.%s", feed->name, feed_mode_labels[feed->mode]);
         if (feed->exchange != NULL)
             buffer_printf(&queue, ".%s", feed->exchange);
         if (feed->mode == FEED_QUEUE)

@@ -52,27 +52,6 @@ static bool add_json_header(struct outgoing *outgoing, const char *name, const j
     return true;
 }
 
-/* The reverse of pattern_add_word. False for a word that it would not have written. */
-static bool add_unescaped(struct buffer *out, struct slice word)
-{
-    for (size_t i = 0; i < word.len; i++) {
-        char byte = word.data[i];
-        if (byte == '~') {
-            static const char *const codes[] = {"2E.", "2A*", "23#", "7E~"};
-            size_t code = 0;
-            while (code < COUNT_OF(codes) &&
-                   (word.len - i < 3 || memcmp(word.data + i + 1, codes[code], 2) != 0))
-                code++;
-            if (code == COUNT_OF(codes))
-                return false;
-            byte = codes[code][2];
-            i += 2;
-        }
-        buffer_add_byte(out, byte);
-    }
-    return true;
-}
-
 /* Grants are judged by the key, so the headers that subscribers see as the key must be the key.
  * Those that the client gave have been checked against it. */
 static bool add_key_headers(struct outgoing *outgoing, const struct publication *publication,
@@ -85,7 +64,7 @@ static bool add_key_headers(struct outgoing *outgoing, const struct publication 
     buffer_reserve(&outgoing->words, rest.len + 1);
     while (count < names->count && slice_split(&rest, '.', &word)) {
         size_t from = outgoing->words.len;
-        if (!add_unescaped(&outgoing->words, word))
+        if (!pattern_read_word(&outgoing->words, word))
             return refuse(why, REFUSAL_BAD_REQUEST, "write a ~ in the key as ~7E");
         struct slice value = {outgoing->words.data + from, outgoing->words.len - from};
         const char *name = names->items[count++];

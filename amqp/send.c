@@ -63,7 +63,6 @@ static size_t send_body(struct link *link, amqp_channel_t channel, struct slice 
 void send_abandon(struct link *link)
 {
     buffer_free(&link->unsent);
-    link->unsent = (struct buffer){0};
     link->unsent_from = 0;
 }
 

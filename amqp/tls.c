@@ -59,9 +59,7 @@ static const char *load_files(amqp_socket_t *socket, const struct broker_setting
     else if (amqp_ssl_socket_set_cacert(socket, broker->ca_file) != AMQP_STATUS_OK)
         return "ca_file";
     if (broker->cert_file != NULL &&
-        amqp_ssl_socket_set_key(socket, broker->cert_file,
-                                broker->key_file ? broker->key_file : broker->cert_file) !=
-            AMQP_STATUS_OK)
+        amqp_ssl_socket_set_key(socket, broker->cert_file, broker->key_file) != AMQP_STATUS_OK)
         return "cert_file or key_file";
     return NULL;
 }

@@ -19,11 +19,6 @@ static bool ends_with(struct slice text, const char *end)
     return text.len >= len && strncasecmp(text.data + text.len - len, end, len) == 0;
 }
 
-static bool is_word(struct slice text, const char *word)
-{
-    return text.len == strlen(word) && ends_with(text, word);
-}
-
 /* Spring and Celery name the charset here too: "UTF-8", "gzip:UTF-8", "gzip, UTF-8". */
 static void read_encoding(struct slice encoding, struct declaration *declared)
 {
@@ -32,7 +27,8 @@ static void read_encoding(struct slice encoding, struct declaration *declared)
     while (slice_split(&encoding, ',', &group)) {
         while (slice_split(&group, ':', &word)) {
             word = slice_trim(word);
-            if (is_word(word, "gzip") || is_word(word, "x-gzip") || is_word(word, "deflate")) {
+            if (slice_is_any_case(word, "gzip") || slice_is_any_case(word, "x-gzip") ||
+                slice_is_any_case(word, "deflate")) {
                 declared->is_compressed = true;
                 continue;
             }
@@ -50,11 +46,11 @@ static void read_type(struct slice type, struct declaration *declared)
         return;
     field = slice_trim(field);
     declared->has_type = field.len > 0;
-    declared->is_json = is_word(field, "application/json") || ends_with(field, "+json");
+    declared->is_json = slice_is_any_case(field, "application/json") || ends_with(field, "+json");
 
     struct slice name;
     while (slice_split(&type, ';', &field)) {
-        if (!slice_split(&field, '=', &name) || !is_word(slice_trim(name), "charset"))
+        if (!slice_split(&field, '=', &name) || !slice_is_any_case(slice_trim(name), "charset"))
             continue;
         field = slice_trim(field);
         if (field.len >= 2 && field.data[0] == '"' && field.data[field.len - 1] == '"')
@@ -94,8 +90,7 @@ static enum body_form add_base64(struct buffer *out, struct slice bytes)
 static enum body_form add_text(struct buffer *out, struct slice text,
                                const struct declaration *declared)
 {
-    if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = (struct slice){text.data + 3, text.len - 3};
+    slice_take_prefix(&text, TEXT_BOM);
     bool may_be_json = declared->has_type ? declared->is_json : opens_object_or_array(text);
     if (may_be_json && json_check(text)) {
         add_on_one_line(out, text);

@@ -43,6 +43,14 @@ static inline struct slice buffer_slice(const struct buffer *buffer)
     return (struct slice){buffer->data ? buffer->data : "", buffer->len};
 }
 
+/* The bytes behind their length, for slice_take_counted. */
+static inline void buffer_add_counted(struct buffer *buffer, struct slice bytes)
+{
+    uint32_t len = (uint32_t)bytes.len;
+    buffer_add(buffer, (struct slice){(const char *)&len, sizeof len});
+    buffer_add(buffer, bytes);
+}
+
 void buffer_add_hex(struct buffer *buffer, uint64_t number);
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
                                                          ...);

@@ -14,8 +14,7 @@
     X(TRANSPORT_STREAM, "stream")                                                                  \
     X(TRANSPORT_WEBSOCKET, "websocket")                                                            \
     X(TRANSPORT_BAYEUX, "bayeux")                                                                  \
-    X(TRANSPORT_STOMP, "stomp")                                                                    \
-    X(TRANSPORT_PUBLISH, "publish")
+    X(TRANSPORT_STOMP, "stomp")
 
 #define CLOSE_REASONS(X)                                                                           \
     X(CLOSE_DONE, "done")           /* answered, or ended as agreed */                             \

@@ -90,22 +90,6 @@ static enum body_form add_data(struct layout *layout, const struct message *mess
     return form;
 }
 
-static void add_counted(struct buffer *bytes, struct slice text)
-{
-    uint32_t len = (uint32_t)text.len;
-    buffer_add(bytes, (struct slice){(const char *)&len, sizeof len});
-    buffer_add(bytes, text);
-}
-
-static struct slice take_counted(struct slice *rest)
-{
-    uint32_t len;
-    memcpy(&len, rest->data, sizeof len);
-    struct slice text = {rest->data + sizeof len, len};
-    *rest = (struct slice){text.data + len, rest->len - sizeof len - len};
-    return text;
-}
-
 /* Names and values in turn, each after its length. */
 static struct span add_fields(struct buffer *bytes, json_t *headers)
 {
@@ -115,13 +99,13 @@ static struct span add_fields(struct buffer *bytes, json_t *headers)
     json_t *value;
     json_object_foreach (headers, name, value) {
         if (json_is_string(value)) {
-            add_counted(bytes, slice_of(name));
-            add_counted(bytes, text_of_json(value));
+            buffer_add_counted(bytes, slice_of(name));
+            buffer_add_counted(bytes, text_of_json(value));
         } else if (json_is_number(value) || json_is_boolean(value)) {
             text.len = 0;
             text_add_json(&text, value);
-            add_counted(bytes, slice_of(name));
-            add_counted(bytes, buffer_slice(&text));
+            buffer_add_counted(bytes, slice_of(name));
+            buffer_add_counted(bytes, buffer_slice(&text));
         }
     }
     buffer_free(&text);
@@ -198,8 +182,8 @@ bool entry_next_header(struct slice *fields, struct slice *name, struct slice *v
 {
     if (fields->len == 0)
         return false;
-    *name = take_counted(fields);
-    *value = take_counted(fields);
+    *name = slice_take_counted(fields);
+    *value = slice_take_counted(fields);
     return true;
 }
 

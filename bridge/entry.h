@@ -22,7 +22,6 @@ enum entry_format {
     ENTRY_STOMP_1_1,
     ENTRY_STOMP_1_2,
     ENTRY_BAYEUX,
-    ENTRY_FORMAT_COUNT,
 };
 
 /* One allocation; the slices point into it. */

@@ -15,22 +15,6 @@ struct counts {
     uint32_t patterns, conditions;
 };
 
-static void add_text(struct buffer *out, struct slice text)
-{
-    uint32_t len = (uint32_t)text.len;
-    buffer_add(out, (struct slice){(const char *)&len, sizeof len});
-    buffer_add(out, text);
-}
-
-static struct slice take_text(const char **at)
-{
-    uint32_t len;
-    memcpy(&len, *at, sizeof len);
-    struct slice text = {*at + sizeof len, len};
-    *at = text.data + len;
-    return text;
-}
-
 static int by_text(const void *a, const void *b)
 {
     return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
@@ -60,15 +44,15 @@ void filter_describe(struct buffer *description, const struct subscription_spec 
             patterns[counts.patterns++] = patterns[i];
     buffer_add(description, (struct slice){(const char *)&counts, sizeof counts});
     for (size_t i = 0; i < counts.patterns; i++)
-        add_text(description, patterns[i]);
+        buffer_add_counted(description, patterns[i]);
 
     struct condition where[SUBSCRIPTION_WHERE_MAX];
     for (size_t i = 0; i < spec->where_count; i++)
         where[i] = spec->where[i];
     qsort(where, spec->where_count, sizeof *where, by_name_and_value);
     for (size_t i = 0; i < spec->where_count; i++) {
-        add_text(description, where[i].name);
-        add_text(description, where[i].value);
+        buffer_add_counted(description, where[i].name);
+        buffer_add_counted(description, where[i].value);
     }
 }
 
@@ -99,14 +83,15 @@ struct filter *filter_new(struct slice description, bool passes_deletions)
     list_init(&filter->idle);
     list_init(&filter->unused_link);
 
-    const char *at = copy + sizeof counts;
+    struct slice rest = {copy + sizeof counts, description.len - sizeof counts};
     for (size_t i = 0; i < counts.patterns; i++) {
-        filter->patterns[i] = (struct filter_pattern){.filter = filter, .text = take_text(&at)};
+        filter->patterns[i] =
+            (struct filter_pattern){.filter = filter, .text = slice_take_counted(&rest)};
         filter->is_literal = filter->is_literal && pattern_is_literal(filter->patterns[i].text);
     }
     for (size_t i = 0; i < counts.conditions; i++) {
-        filter->where[i].name = take_text(&at);
-        filter->where[i].value = take_text(&at);
+        filter->where[i].name = slice_take_counted(&rest);
+        filter->where[i].value = slice_take_counted(&rest);
     }
     if (counts.patterns > LINEAR_PATTERNS_MAX)
         filter->index = index_patterns(filter);

@@ -97,10 +97,7 @@ bool identity_has(const struct identity *identity, const char *claim, const char
     for (size_t i = 0; i < claim_count(values); i++) {
         char digits[CLAIM_DIGITS_SIZE];
         struct slice text = claim_text(values, i, digits);
-        if (text.len == 0)
-            continue;
-        if (value == NULL ? !slice_is(text, "false")
-                          : slice_is(text, value) || (is_scopes && lists_scope(text, value)))
+        if (text.len > 0 && (slice_is(text, value) || (is_scopes && lists_scope(text, value))))
             return true;
     }
     return false;

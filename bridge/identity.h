@@ -26,8 +26,7 @@ struct identity *identity_new(json_t *claims, struct refusal *why);
 /* The claim of that name, in which dots may lead into objects (`realm_access.roles`); or NULL. */
 const json_t *identity_claim(const struct identity *identity, struct slice name);
 
-/* Whether the claim is this value or lists it. With no value: whether it is anything but missing,
- * empty or false. */
+/* Whether the claim is this value or lists it. */
 bool identity_has(const struct identity *identity, const char *claim, const char *value);
 
 /* A claim counts as a list of values; one that is no array is a list of one. */

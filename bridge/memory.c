@@ -31,3 +31,8 @@ char *memory_copy(const void *data, size_t len)
     copy[len] = '\0';
     return copy;
 }
+
+char *memory_copy_text(const char *text)
+{
+    return memory_copy(text, strlen(text));
+}

@@ -10,3 +10,4 @@ __attribute__((returns_nonnull)) void *memory_resize(void *block, size_t size);
 
 /* A copy with a NUL after it. */
 __attribute__((returns_nonnull, malloc)) char *memory_copy(const void *data, size_t len);
+__attribute__((returns_nonnull, malloc)) char *memory_copy_text(const char *text);

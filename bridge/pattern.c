@@ -1,5 +1,6 @@
 #include "bridge/pattern.h"
 
+#include "bridge/list.h"
 #include "bridge/places.h"
 
 /* For slice_split: the empty key has no words, rather than one that is empty. */
@@ -113,4 +114,24 @@ void pattern_add_word(struct buffer *out, struct slice text)
         else
             buffer_add_byte(out, byte);
     }
+}
+
+bool pattern_read_word(struct buffer *out, struct slice word)
+{
+    for (size_t i = 0; i < word.len; i++) {
+        char byte = word.data[i];
+        if (byte == '~') {
+            static const char *const codes[] = {"2E.", "2A*", "23#", "7E~"};
+            size_t code = 0;
+            while (code < COUNT_OF(codes) &&
+                   (word.len - i < 3 || memcmp(word.data + i + 1, codes[code], 2) != 0))
+                code++;
+            if (code == COUNT_OF(codes))
+                return false;
+            byte = codes[code][2];
+            i += 2;
+        }
+        buffer_add_byte(out, byte);
+    }
+    return true;
 }

@@ -30,3 +30,6 @@ bool pattern_covers(struct slice grant, struct slice pattern);
 
 /* Appends `text` as exactly one word: `.`, `*`, `#` and `~` become ~2E, ~2A, ~23 and ~7E. */
 void pattern_add_word(struct buffer *out, struct slice text);
+
+/* The reverse: appends the text. False for a word that pattern_add_word would not have written. */
+bool pattern_read_word(struct buffer *out, struct slice word);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "bridge/memory.h"
 #include "bridge/text.h"
 
 #define AS_ROW(id, label, status) {label, status},
@@ -28,6 +29,11 @@ void refusal_set(struct refusal *why, enum refusal_code code, const char *format
     why->code = code;
     (void)vsnprintf(why->message, sizeof why->message, format, arguments);
     va_end(arguments);
+}
+
+struct refusal *refusal_copy(const struct refusal *why)
+{
+    return memcpy(memory_zeroed(sizeof *why), why, sizeof *why);
 }
 
 void refusal_add_json(struct buffer *out, const struct refusal *why)

@@ -39,5 +39,8 @@ __attribute__((format(printf, 3, 4))) void refusal_set(struct refusal *why, enum
 /* Fills `why` and is false, for `return refuse(...)`. */
 #define refuse(...) (refusal_set(__VA_ARGS__), false)
 
+/* For later; the caller frees it. */
+struct refusal *refusal_copy(const struct refusal *why);
+
 /* The members `"error":CODE,"message":TEXT`, without braces, and safe inside a script. */
 void refusal_add_json(struct buffer *out, const struct refusal *why);

@@ -1,7 +1,10 @@
-/* The life of a settings snapshot, and comparisons between two. daemon/config.c fills it. */
 #include "bridge/settings.h"
 
 #include "bridge/memory.h"
+#include "bridge/pattern.h"
+
+const char *const feed_mode_labels[] = {
+    [FEED_STREAM] = "stream", [FEED_QUEUE] = "queue", [FEED_WORK] = "work"};
 
 static void strings_free(struct strings *strings)
 {
@@ -83,7 +86,7 @@ struct settings *settings_new(void)
 void strings_add(struct strings *strings, const char *item)
 {
     strings->items = memory_resize(strings->items, (strings->count + 1) * sizeof *strings->items);
-    strings->items[strings->count++] = memory_copy(item, strlen(item));
+    strings->items[strings->count++] = memory_copy_text(item);
 }
 
 bool strings_contain(const struct strings *strings, struct slice item)
@@ -130,4 +133,14 @@ bool settings_same_source(const struct feed_settings *a, const struct feed_setti
            a->max_message == b->max_message && a->history_size == b->history_size &&
            a->last_value_size == b->last_value_size && a->history_time_ms == b->history_time_ms &&
            a->ack_timeout_ms == b->ack_timeout_ms;
+}
+
+bool settings_binds(const struct feed_settings *feed, struct slice routing_key)
+{
+    for (size_t i = 0; i < feed->bind.count; i++) {
+        const char *pattern = feed->bind.items[i];
+        if (strcmp(pattern, "#") == 0 || pattern_matches(slice_of(pattern), routing_key))
+            return true;
+    }
+    return feed->bind.count == 0;
 }

@@ -33,6 +33,8 @@ enum feed_mode {
     FEED_WORK,
 };
 
+extern const char *const feed_mode_labels[];
+
 struct feed_settings {
     char *name;
     enum feed_mode mode;
@@ -97,3 +99,6 @@ bool settings_same_broker(const struct broker_settings *a, const struct broker_s
 
 /* Whether both take the same messages from the same broker, and keep and encode them alike. */
 bool settings_same_source(const struct feed_settings *a, const struct feed_settings *b);
+
+/* Whether the feed's `bind` lets this routing key in. */
+bool settings_binds(const struct feed_settings *feed, struct slice routing_key);

@@ -2,6 +2,11 @@
 
 #include <strings.h>
 
+bool slice_is_any_case(struct slice slice, const char *text)
+{
+    return slice.len == strlen(text) && strncasecmp(slice.data, text, slice.len) == 0;
+}
+
 int slice_compare(struct slice a, struct slice b)
 {
     size_t common = a.len < b.len ? a.len : b.len;
@@ -21,6 +26,14 @@ bool slice_split(struct slice *rest, char separator, struct slice *field)
     }
     *field = (struct slice){rest->data, (size_t)(end - rest->data)};
     *rest = (struct slice){end + 1, rest->len - field->len - 1};
+    return true;
+}
+
+bool slice_take_prefix(struct slice *text, struct slice prefix)
+{
+    if (text->len < prefix.len || memcmp(text->data, prefix.data, prefix.len) != 0)
+        return false;
+    *text = (struct slice){text->data + prefix.len, text->len - prefix.len};
     return true;
 }
 
@@ -60,10 +73,8 @@ bool slice_to_number(struct slice slice, unsigned base, uint64_t *number)
 bool slice_lists(struct slice list, const char *item)
 {
     struct slice field;
-    while (slice_split(&list, ',', &field)) {
-        field = slice_trim(field);
-        if (field.len == strlen(item) && strncasecmp(field.data, item, field.len) == 0)
+    while (slice_split(&list, ',', &field))
+        if (slice_is_any_case(slice_trim(field), item))
             return true;
-    }
     return false;
 }

@@ -31,12 +31,27 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
+bool slice_is_any_case(struct slice slice, const char *text);
+
 /* As strcmp. */
 int slice_compare(struct slice a, struct slice b);
 
 /* Takes the next field off `rest`. "a." has the fields "a" and ""; "" has the field "".
  * `rest` becomes absent with the last field, and the next call returns false. */
 bool slice_split(struct slice *rest, char separator, struct slice *field);
+
+/* If `text` begins with the prefix, takes that off. */
+bool slice_take_prefix(struct slice *text, struct slice prefix);
+
+/* Takes off what buffer_add_counted wrote. */
+static inline struct slice slice_take_counted(struct slice *rest)
+{
+    uint32_t len;
+    memcpy(&len, rest->data, sizeof len);
+    struct slice text = {rest->data + sizeof len, len};
+    *rest = (struct slice){text.data + len, rest->len - sizeof len - len};
+    return text;
+}
 
 /* Without blanks and tabs at either end. */
 struct slice slice_trim(struct slice slice);

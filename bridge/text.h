@@ -5,6 +5,8 @@
 
 #include "bridge/buffer.h"
 
+#define TEXT_BOM SLICE("\xef\xbb\xbf")
+
 bool text_is_utf8(struct slice bytes);
 
 /* A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD. */

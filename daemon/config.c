@@ -5,11 +5,12 @@
 #include <sched.h>
 
 #include "bridge/memory.h"
+#include "daemon/config_check.h"
 #include "daemon/config_tree.h"
 #include "daemon/config_value.h"
 #include "daemon/file.h"
-#include "http/login.h"
-#include "http/server.h"
+#include "http/certificate.h"
+#include "http/logins.h"
 
 /* What an AMQP name has room for in harecast.FEED.MODE.EXCHANGE and a node's suffix. */
 enum {
@@ -70,15 +71,10 @@ static bool fill(const struct reading *reading, enum section_id id, cfg_t *secti
 #define reject(reading, section, name, ...)                                                        \
     fault_at((reading)->fault, config_tree_line(section, name), __VA_ARGS__)
 
-static char *copy(const char *text)
-{
-    return memory_copy(text, strlen(text));
-}
-
 static bool read_broker(const struct reading *reading, cfg_t *section,
                         struct broker_settings *broker)
 {
-    broker->name = copy(section == NULL ? "default" : cfg_title(section));
+    broker->name = memory_copy_text(section == NULL ? "default" : cfg_title(section));
     if (!fill(reading, SECTION_BROKER, section, broker))
         return false;
     if (!check_name(broker->name, reading->fault))
@@ -199,7 +195,7 @@ static void derive_defaults(const struct settings *settings, struct feed_setting
 
 static bool read_feed(const struct reading *reading, cfg_t *section, struct feed_settings *feed)
 {
-    feed->name = copy(cfg_title(section));
+    feed->name = memory_copy_text(cfg_title(section));
     if (!check_name(feed->name, reading->fault))
         return blame(reading, config_tree_line(section, NULL), "feed");
     if (!fill(reading, SECTION_FEED, section, feed) || !check_source(reading, section, feed) ||
@@ -248,7 +244,7 @@ static bool read_auth(const struct reading *reading, cfg_t *section)
         return reject(reading, section, NULL, "auth needs secret_file, jwks or check_url");
     if (auth->jwks != NULL && !read_key_set(reading, auth))
         return blame(reading, config_tree_line(section, "jwks"), "jwks");
-    return login_check_settings(auth, &reading->fault->why) ||
+    return logins_check_settings(auth, &reading->fault->why) ||
            blame(reading, config_tree_line(section, NULL), "auth");
 }
 
@@ -259,7 +255,7 @@ static bool read_tls(const struct reading *reading, cfg_t *section)
         return false;
     if (tls->cert_pem == NULL || tls->key_pem == NULL)
         return reject(reading, section, NULL, "tls needs cert_file and key_file");
-    return server_check_tls(tls, &reading->fault->why) ||
+    return certificate_check(tls, &reading->fault->why) ||
            blame(reading, config_tree_line(section, NULL), "tls");
 }
 
@@ -303,7 +299,7 @@ struct settings *config_load(const char *path, struct buffer *error)
     struct fault fault = {0};
     struct buffer text = {0};
     struct settings *settings = NULL;
-    char *folder = copy(path);
+    char *folder = memory_copy_text(path);
     if (file_read_text(path, &text, &fault))
         settings = config_parse(buffer_text(&text), dirname(folder), &fault);
     if (settings == NULL)

@@ -1,12 +1,12 @@
-/* The checks of single text values, which config_value.h declares. */
-#include "daemon/config_value.h"
+#include "daemon/config_check.h"
 
 #include <regex.h>
 
 #include "amqp/brokers.h"
+#include "amqp/fields.h"
 #include "bridge/pattern.h"
 #include "daemon/endpoint.h"
-#include "http/server.h"
+#include "http/address.h"
 
 static bool has_form(const char *text, const char *expression)
 {
@@ -110,9 +110,7 @@ bool check_binding(const char *text, struct fault *fault)
 
 bool check_property(const char *text, struct fault *fault)
 {
-    static const char known[] = "app_id, content_encoding, content_type, correlation_id, "
-                                "delivery_mode, expiration, message_id, priority, reply_to, "
-                                "timestamp, type, user_id";
+    const char *known = fields_property_names;
     return (slice_lists(slice_of(known), text) && has_form(text, "^[a-z_]+$")) ||
            fault_set(fault, "\"%s\" is no AMQP property; they are %s", text, known);
 }

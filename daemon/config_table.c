@@ -2,6 +2,7 @@
 #include "daemon/config_table.h"
 
 #include "bridge/settings.h"
+#include "daemon/config_check.h"
 #include "daemon/config_value.h"
 
 #define TOP(field) offsetof(struct settings, field)

@@ -108,7 +108,7 @@ static cfg_t *new_tree(void)
 
 cfg_t *config_tree_parse(const char *text, struct fault *fault)
 {
-    char *prepared = memory_copy(text, strlen(text));
+    char *prepared = memory_copy_text(text);
     cfg_t *tree = NULL;
     if (config_text_prepare(prepared, fault)) {
         current_fault = fault;

@@ -1,4 +1,3 @@
-/* Turns a setting's text into its field. config_check.c has the checks of text values. */
 #include "daemon/config_value.h"
 
 #include <confuse.h>
@@ -6,6 +5,7 @@
 #include "bridge/memory.h"
 #include "bridge/settings.h"
 #include "bridge/text.h"
+#include "daemon/config_check.h"
 #include "daemon/file.h"
 
 struct unit {
@@ -96,11 +96,9 @@ static bool store_flag(const struct setting *setting, const char *text, void *fi
 static bool store_mode(const struct setting *setting, const char *text, void *field,
                        struct fault *fault)
 {
-    static const char *const names[] = {
-        [FEED_STREAM] = "stream", [FEED_QUEUE] = "queue", [FEED_WORK] = "work"};
     (void)setting;
     for (enum feed_mode mode = FEED_STREAM; mode <= FEED_WORK; mode++) {
-        if (strcmp(text, names[mode]) == 0) {
+        if (strcmp(text, feed_mode_labels[mode]) == 0) {
             *(enum feed_mode *)field = mode;
             return true;
         }
@@ -114,7 +112,7 @@ static bool store_text(const struct setting *setting, const char *text, void *fi
 {
     if (!(setting->check ? setting->check : check_filled)(text, fault))
         return false;
-    *(char **)field = *text == '\0' ? NULL : memory_copy(text, strlen(text));
+    *(char **)field = *text == '\0' ? NULL : memory_copy_text(text);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* The kinds of value that settings have, and the checks of single values. A fault's message reads
+/* The kinds of value that settings have: each turns a text into its field. A fault's message reads
  * on from "NAME: ". */
 #pragma once
 
@@ -6,18 +6,3 @@
 
 extern const struct setting_type type_text, type_list, type_flag, type_count, type_size,
     type_duration, type_mode, type_path, type_pem_file, type_password_file, type_secret_file;
-
-bool check_name(const char *text, struct fault *fault);
-bool check_filled(const char *text, struct fault *fault);
-bool check_amqp_name(const char *text, struct fault *fault);
-bool check_address(const char *text, struct fault *fault);
-bool check_optional_address(const char *text, struct fault *fault);
-bool check_host(const char *text, struct fault *fault);
-bool check_origin(const char *text, struct fault *fault);
-bool check_proxy(const char *text, struct fault *fault);
-bool check_path_prefix(const char *text, struct fault *fault);
-bool check_broker_url(const char *text, struct fault *fault);
-bool check_web_url(const char *text, struct fault *fault);
-bool check_pattern(const char *text, struct fault *fault);
-bool check_binding(const char *text, struct fault *fault);
-bool check_property(const char *text, struct fault *fault);

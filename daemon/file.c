@@ -10,11 +10,6 @@ enum {
     READ_SIZE = 4096,
 };
 
-static bool begins_with(const struct buffer *bytes, struct slice mark)
-{
-    return bytes->len >= mark.len && memcmp(bytes->data, mark.data, mark.len) == 0;
-}
-
 static bool read_bytes(const char *path, struct buffer *bytes, struct fault *fault)
 {
     FILE *file = fopen(path, "re");
@@ -31,11 +26,12 @@ static bool read_bytes(const char *path, struct buffer *bytes, struct fault *fau
         return fault_set(fault, "cannot read %s: %s", path, strerror(error));
     if (bytes->len > FILE_MAX)
         return fault_set(fault, "%s is larger than %d MiB", path, FILE_MAX >> 20);
-    if (begins_with(bytes, SLICE("\xff\xfe")) || begins_with(bytes, SLICE("\xfe\xff")))
+    struct slice text = buffer_slice(bytes);
+    if (slice_take_prefix(&text, SLICE("\xff\xfe")) || slice_take_prefix(&text, SLICE("\xfe\xff")))
         return fault_set(fault, "%s is saved as UTF-16; save it as UTF-8", path);
-    if (begins_with(bytes, SLICE("\xef\xbb\xbf"))) {
-        bytes->len -= 3;
-        memmove(bytes->data, bytes->data + 3, bytes->len);
+    if (slice_take_prefix(&text, TEXT_BOM)) {
+        memmove(bytes->data, text.data, text.len);
+        bytes->len = text.len;
     }
     return true;
 }

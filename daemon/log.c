@@ -91,7 +91,7 @@ static bool within_limit(enum journal_level level, const char *format, const cha
     bool within = ++place->lines <= LOG_BURST;
     if (!within) {
         free(place->last_left_out);
-        place->last_left_out = memory_copy(line, strlen(line));
+        place->last_left_out = memory_copy_text(line);
     }
     pthread_mutex_unlock(&lock);
     return within;

@@ -11,6 +11,7 @@
 
 #include "amqp/brokers.h"
 #include "bridge/clock.h"
+#include "bridge/list.h"
 #include "bridge/memory.h"
 #include "daemon/config.h"
 #include "daemon/listeners.h"
@@ -121,7 +122,7 @@ static void warn_if_restart_needed(const struct settings *first, const struct se
         {"admin_listen", slice_is(slice_of(first->admin_listen), next->admin_listen)},
         {"workers", first->workers == next->workers},
     };
-    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++) {
+    for (size_t i = 0; i < COUNT_OF(fixed); i++) {
         if (!fixed[i].same)
             journal(JOURNAL_WARNING, "the new value of %s takes a restart", fixed[i].name);
     }

@@ -60,7 +60,7 @@ static uint64_t connection_limit(const struct loop *loop)
         files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 4;
     uint64_t limit = loop_settings(loop)->max_connections;
     usable -= usable / 64;
-    return limit > 0 && limit < usable ? limit : usable;
+    return limit < usable ? limit : usable;
 }
 
 static void deal(struct acceptor *acceptor, struct arrival *arrival, uint64_t limit)

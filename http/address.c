@@ -1,11 +1,10 @@
-/* Whom a request is from. X-Forwarded-For is believed from the right, for as long as each hop is a
- * trusted proxy: what is further left, anybody may have written. */
+#include "http/address.h"
+
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "http/connection.h"
-#include "http/server.h"
 
 enum {
     V4_IN_V6_BITS = 96
@@ -91,7 +90,7 @@ static bool follow_hops(const struct request *request, const struct strings *pro
     return found;
 }
 
-void request_address(const struct request *request, char text[ADDRESS_SIZE])
+void address_of(const struct request *request, char text[ADDRESS_SIZE])
 {
     const struct arrival *arrival = &request->connection->arrival;
     const struct strings *proxies = &loop_settings(request->loop)->trusted_proxies;

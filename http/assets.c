@@ -1,4 +1,3 @@
-/* Looks up the files that are built into the program. */
 #include "http/assets.h"
 
 #include <string.h>

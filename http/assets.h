@@ -1,6 +1,5 @@
 /* The files of http/web/ that are built into the program: those in `web_files` of web.am. */
-#ifndef HTTP_ASSETS_H
-#define HTTP_ASSETS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -9,7 +8,6 @@ struct asset {
     const char *content_type;
     const char *bytes; /* followed by a NUL that `size` does not count */
     size_t size;
-    const char *etag; /* quoted, and changes with the bytes */
 };
 
 /* Written by scripts/embed; ends with an entry that has no name. */
@@ -17,5 +15,3 @@ extern const struct asset assets_table[];
 
 /* The asset of that name, or NULL. It lasts as long as the process. Thread: any. */
 const struct asset *assets_find(const char *name);
-
-#endif

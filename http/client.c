@@ -12,12 +12,12 @@ static void check_readers(void *context)
         reader_check_again(CONTAINER_OF(link, struct reader, link));
 }
 
-void client_set_login(struct client *client, struct login *login)
+/* Takes over the login, and ends what it does not allow. */
+static void set_login(struct client *client, struct login *login)
 {
     login_free(client->login);
     client->login = login;
-    if (login != NULL)
-        login_observe(login, check_readers, client);
+    login_observe(login, check_readers, client);
     check_readers(client);
 }
 
@@ -31,15 +31,15 @@ static void enrol(struct client *client, const struct client_kind *kind, struct 
     list_append(&loop->clients, &client->link);
     loop->counters.clients[kind->transport] += !kind->is_carrier;
     if (origin != NULL)
-        client->origin = memory_copy(origin, strlen(origin));
-    client_set_login(client, login);
+        client->origin = memory_copy_text(origin);
+    set_login(client, login);
 }
 
 void client_open(struct client *client, const struct client_kind *kind, struct request *request)
 {
     enrol(client, kind, request->loop, request->origin, request->login);
     request->login = NULL;
-    request_address(request, client->address);
+    address_of(request, client->address);
 }
 
 void client_open_like(struct client *client, const struct client_kind *kind,
@@ -67,8 +67,7 @@ void client_refuse(struct client *client, struct request *request, const struct 
     /* The console shows a refusal under the user that it was for. */
     request->login = client->login;
     client->login = NULL;
-    if (request->login != NULL)
-        login_observe(request->login, NULL, NULL);
+    login_observe(request->login, NULL, NULL);
     request_refuse(request, why);
     client_close(client, CLOSE_DENIED);
 }
@@ -92,14 +91,14 @@ static void finish_renewal(void *context)
     static const struct refusal no_token = {REFUSAL_UNAUTHORIZED, "no token is accepted here"};
     struct client *client = context;
     struct login *login = client->next_login;
-    if (login != NULL && login_is_pending(login))
+    if (login_is_pending(login))
         return;
     client->next_login = NULL;
 
     struct caller caller = login_caller(login);
     struct refusal why = caller.failure != NULL ? *caller.failure : no_token;
     if (caller.identity != NULL)
-        client_set_login(client, login);
+        set_login(client, login);
     else
         login_free(login);
     if (client->kind->renewed != NULL)
@@ -110,8 +109,7 @@ void client_renew(struct client *client, struct slice token)
 {
     login_free(client->next_login);
     client->next_login = login_from_token(client->loop, token);
-    if (client->next_login != NULL)
-        login_observe(client->next_login, finish_renewal, client);
+    login_observe(client->next_login, finish_renewal, client);
     finish_renewal(client);
 }
 

@@ -3,6 +3,7 @@
  * the transport's own state. Thread: its loop's. */
 #pragma once
 
+#include "http/address.h"
 #include "http/login.h"
 
 enum {
@@ -61,9 +62,6 @@ void client_let_go(struct client *client, size_t bytes);
 /* Tries a first or fresh token, and calls `kind->renewed`: at once, unless keys must be fetched
  * (then `next_login` is set meanwhile). A bad token leaves the login as it was. */
 void client_renew(struct client *client, struct slice token);
-
-/* Replaces the login with one that the caller gives up, and ends what that does not allow. */
-void client_set_login(struct client *client, struct login *login);
 
 /* Calls `kind->dismiss`, once. */
 void client_dismiss(struct client *client, enum close_reason reason);

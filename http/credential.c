@@ -130,7 +130,7 @@ void credential_conclude(struct credential *credential, struct identity *identit
     drop_verdict(credential);
     credential->identity = identity;
     if (identity == NULL)
-        credential->failure = memcpy(memory_zeroed(sizeof *why), why, sizeof *why);
+        credential->failure = refusal_copy(why);
     credential->is_waiting = false;
     LIST_EACH (link, &credential->users) {
         struct login *login = CONTAINER_OF(link, struct login, link);

@@ -248,7 +248,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_spec *spec
     list_init(&fetch->link);
     fetch->done = spec->done;
     fetch->context = spec->context;
-    fetch->url = memory_copy(spec->url, strlen(spec->url));
+    fetch->url = memory_copy_text(spec->url);
     fetch->body_max = spec->body_max;
     fetch->avoids_proxy = spec->avoids_proxy;
     fetch->deadline_ms = fetcher->loop->now_ms + FETCH_TIMEOUT_MS;

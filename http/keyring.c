@@ -95,7 +95,7 @@ void keyring_configure(struct keyring *keyring)
     } else {
         struct refusal checked_at_start;
         forget_url(keyring);
-        keyring->url = url != NULL ? memory_copy(url, strlen(url)) : NULL;
+        keyring->url = url != NULL ? memory_copy_text(url) : NULL;
         use_set(keyring, auth->jwks_text != NULL
                              ? keys_from_set(slice_of(auth->jwks_text), &checked_at_start)
                              : NULL);

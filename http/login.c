@@ -1,86 +1,8 @@
 #include "http/login.h"
 
-#include <strings.h>
-
 #include "bridge/jwt.h"
-#include "bridge/keys.h"
 #include "http/credential.h"
 #include "http/origin.h"
-
-/* Without a `previous`, the key set has just been fetched. */
-static void review_all(struct logins *logins, const struct auth_settings *previous)
-{
-    const struct auth_settings *auth = &logins->settings->auth;
-    const struct auth_settings *old = previous != NULL ? previous : auth;
-    bool rules_changed = !slice_is(slice_of(old->issuer), auth->issuer) ||
-                         !slice_is(slice_of(old->audience), auth->audience);
-    bool url_changed = !slice_is(slice_of(old->check_url), auth->check_url);
-    struct list *lists[] = {&logins->unused, &logins->used};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        LIST_EACH (link, lists[i]) {
-            struct credential *credential = CONTAINER_OF(link, struct credential, link);
-            if (credential->kind == CREDENTIAL_TOKEN)
-                credential_token_review(credential, rules_changed, previous == NULL);
-            else if (url_changed)
-                credential_session_review(credential);
-        }
-    }
-}
-
-static void keys_fetched(struct keyring *keyring)
-{
-    review_all(CONTAINER_OF(keyring, struct logins, keyring), NULL);
-}
-
-static void take_settings(struct logins *logins)
-{
-    logins->settings = logins->loop->router.hub->settings;
-    shared_retain(&logins->settings->shared);
-    keyring_configure(&logins->keyring);
-}
-
-void logins_start(struct loop *loop)
-{
-    struct logins *logins = loop->logins = memory_zeroed(sizeof *logins);
-    logins->loop = loop;
-    logins->keyring =
-        (struct keyring){.loop = loop, .fetcher = fetcher_new(loop), .fetched = keys_fetched};
-    list_init(&logins->used);
-    list_init(&logins->unused);
-    take_settings(logins);
-}
-
-static void end_admin_logins(struct logins *logins)
-{
-    static const struct refusal why = {REFUSAL_FORBIDDEN, "the admin token has changed"};
-    LIST_EACH (link, &logins->used) {
-        struct credential *credential = CONTAINER_OF(link, struct credential, link);
-        if (credential->identity != NULL && credential->identity->is_admin)
-            credential_conclude(credential, NULL, &why);
-    }
-}
-
-void logins_reload(struct loop *loop)
-{
-    struct settings *previous = loop->logins->settings;
-    take_settings(loop->logins);
-    if (!slice_is(slice_of(previous->admin_token), loop->logins->settings->admin_token))
-        end_admin_logins(loop->logins);
-    review_all(loop->logins, &previous->auth);
-    shared_release(&previous->shared);
-}
-
-void logins_stop(struct loop *loop)
-{
-    struct logins *logins = loop->logins;
-    LIST_EACH (link, &logins->unused)
-        credential_free(CONTAINER_OF(link, struct credential, link));
-    keyring_destroy(&logins->keyring);
-    fetcher_free(logins->keyring.fetcher);
-    shared_release(&logins->settings->shared);
-    free(logins);
-    loop->logins = NULL;
-}
 
 static void tell_observer(struct task *task)
 {
@@ -175,14 +97,6 @@ struct login *login_for_admin(struct loop *loop)
     return login;
 }
 
-static struct slice bearer_token(const char *authorization)
-{
-    static const char scheme[] = "Bearer ";
-    if (authorization == NULL || strncasecmp(authorization, scheme, sizeof scheme - 1) != 0)
-        return (struct slice){0};
-    return slice_trim(slice_of(authorization + sizeof scheme - 1));
-}
-
 /* Any page can make a JSONP request, so there nothing counts that a browser adds by itself: neither
  * cookies nor a remembered password. */
 static struct login *login_from_request(const struct request *request)
@@ -190,7 +104,7 @@ static struct login *login_from_request(const struct request *request)
     const struct auth_settings *auth = &loop_settings(request->loop)->auth;
     bool is_jsonp = request->callback != NULL;
     const char *authorization = request_header(request, "Authorization");
-    struct slice sent = bearer_token(authorization);
+    struct slice sent = request_credentials(authorization, "Bearer ");
     if (sent.len == 0)
         sent = request_parameter(request, "access_token");
     struct slice token = sent;
@@ -286,31 +200,4 @@ void login_free(struct login *login)
     task_cancel(&login->task);
     credential_leave(login);
     free(login);
-}
-
-static bool is_usable(json_t *keys)
-{
-    bool usable = keys != NULL;
-    json_decref(keys);
-    return usable;
-}
-
-bool login_check_settings(const struct auth_settings *auth, struct refusal *why)
-{
-    bool is_private;
-    if (auth->secret.data != NULL && !is_usable(keys_from_secret(auth->secret, why)))
-        return false;
-    if (auth->jwks != NULL && (auth->issuer == NULL || auth->audience == NULL))
-        return refuse(why, REFUSAL_BAD_REQUEST,
-                      "with jwks, set issuer and audience too: a provider signs the tokens of "
-                      "other applications with the same keys");
-    if (auth->jwks_text != NULL && !is_usable(keys_from_set(slice_of(auth->jwks_text), why)))
-        return false;
-    if (auth->jwks != NULL && auth->jwks_text == NULL &&
-        !(fetch_check_url(auth->jwks, &is_private) && is_private))
-        return refuse(why, REFUSAL_BAD_REQUEST,
-                      "jwks must be a file or an https URL; http will do only on loopback");
-    if (auth->check_url != NULL && !fetch_check_url(auth->check_url, &is_private))
-        return refuse(why, REFUSAL_BAD_REQUEST, "check_url must be an http or https URL");
-    return true;
 }

@@ -7,12 +7,6 @@
 
 struct login;
 
-/* On the loop's thread: before its first request, after a reload (before its clients are looked at
- * again), and after its last login has been freed. */
-void logins_start(struct loop *loop);
-void logins_reload(struct loop *loop);
-void logins_stop(struct loop *loop);
-
 /* Sets request->login from the request's credentials and calls `next`: at once, or after holding
  * the request while check_url or the key set is asked. Not if it is abandoned, or if a reload
  * takes its origin away meanwhile: that is the only refusal. */
@@ -36,6 +30,3 @@ void login_observe(struct login *login, void (*changed)(void *context), void *co
 struct caller login_caller(const struct login *login);
 
 void login_free(struct login *login);
-
-/* For checking settings and keys: true, or false with the cause in `why`. Thread: any. */
-bool login_check_settings(const struct auth_settings *auth, struct refusal *why);

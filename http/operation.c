@@ -4,10 +4,6 @@
 #include "bridge/text.h"
 #include "http/work.h"
 
-enum {
-    TIMEOUT_MAX_S = 300
-};
-
 static bool read_text(const json_t *object, const char *name, bool is_needed, struct slice *text,
                       struct refusal *why)
 {
@@ -49,7 +45,7 @@ static bool read_publish(struct operation *operation, struct slice text, struct 
         !publish_parse_topic(topic, &spec->topic, why) ||
         !read_text(object, "content_type", false, &spec->content_type, why) ||
         !read_text(object, "correlation_id", false, &spec->correlation_id, why) ||
-        !read_number(object, "timeout", TIMEOUT_MAX_S, &timeout_s, why))
+        !read_number(object, "timeout", PUBLISH_REPLY_MAX_MS / 1000.0, &timeout_s, why))
         return false;
     if (operation->kind == OPERATION_REQUEST)
         spec->reply_timeout_ms = timeout_s < 0.001 ? 1 : (int64_t)(timeout_s * 1000);

@@ -148,7 +148,7 @@ static bool open_from_object(struct poll *poll, const json_t *object, struct ref
         return false;
     if (!query_add_json(&query, object, why) ||
         !reader_open(&item->reader, &poll->client, &query.spec, 0, why)) {
-        item->refusal = (struct refusal *)(void *)memory_copy(why, sizeof *why);
+        item->refusal = refusal_copy(why);
         refusal_log_add(poll->client.loop, poll->client.login, why);
     }
     query_free(&query);

@@ -231,7 +231,7 @@ void reader_end(struct reader *reader, const struct refusal *why)
 {
     if (reader->verdict != NULL)
         return;
-    reader->verdict = (struct refusal *)(void *)memory_copy(why, sizeof *why);
+    reader->verdict = refusal_copy(why);
     if (why->code != REFUSAL_EXPIRED_TOKEN && why->code != REFUSAL_FEED_REMOVED &&
         why->code != REFUSAL_UNAVAILABLE)
         reader->verdict->code = REFUSAL_FORBIDDEN;
@@ -261,12 +261,18 @@ static struct slice work_feed_name(const struct reader *reader)
     return slice_of(work_feed(reader->work)->settings->name);
 }
 
-void reader_check_again(struct reader *reader)
+void reader_each_topic(const struct reader *reader,
+                       bool (*visit)(struct topic topic, void *context), void *context)
 {
     if (reader->work != NULL)
-        check_topic((struct topic){work_feed_name(reader), SLICE("#")}, reader);
+        visit((struct topic){work_feed_name(reader), SLICE("#")}, context);
     else
-        subscription_each_topic(reader->subscription, check_topic, reader);
+        subscription_each_topic(reader->subscription, visit, context);
+}
+
+void reader_check_again(struct reader *reader)
+{
+    reader_each_topic(reader, check_topic, reader);
 }
 
 void reader_follow_hub(struct reader *reader)

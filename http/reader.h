@@ -31,6 +31,10 @@ struct reader *reader_next_owed(const struct client *client);
  * client's other readers and without a call of `wake`, and the result is true. */
 bool reader_read(struct reader *reader, struct writer *writer);
 
+/* As subscription_each_topic; a work feed is one topic. */
+void reader_each_topic(const struct reader *reader,
+                       bool (*visit)(struct topic topic, void *context), void *context);
+
 /* Nothing on a work feed. */
 void reader_add_cursor(const struct reader *reader, struct buffer *out);
 

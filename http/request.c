@@ -1,5 +1,6 @@
-/* Looking at a request. */
 #include "http/connection.h"
+
+#include <strings.h>
 
 const char *request_header(const struct request *request, const char *name)
 {
@@ -97,4 +98,11 @@ bool request_is_on_unix_socket(const struct request *request)
 bool request_is_on_tls(const struct request *request)
 {
     return request->connection->arrival.tls;
+}
+
+struct slice request_credentials(const char *authorization, const char *scheme)
+{
+    if (authorization == NULL || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return (struct slice){0};
+    return slice_trim(slice_of(authorization + strlen(scheme)));
 }

@@ -19,10 +19,6 @@ enum method {
 #define TYPE_HTML "text/html; charset=utf-8"
 #define TYPE_TEXT "text/plain; charset=utf-8"
 
-enum {
-    ADDRESS_SIZE = 46
-};
-
 struct MHD_Response;
 
 struct request {
@@ -72,8 +68,10 @@ void request_each_header(const struct request *request,
                          void (*visit)(const char *name, const char *value, void *context),
                          void *context);
 
-/* The client's address; from X-Forwarded-For when the peer is a trusted proxy. */
-void request_address(const struct request *request, char text[ADDRESS_SIZE]);
+/* What an Authorization header has after `scheme`, such as "Bearer "; absent for another scheme,
+ * or for NULL. */
+struct slice request_credentials(const char *authorization, const char *scheme);
+
 bool request_is_on_unix_socket(const struct request *request);
 bool request_is_on_tls(const struct request *request);
 

@@ -8,17 +8,8 @@
 #include "http/origin.h"
 #include "http/server.h"
 
-static const struct route routes[] = {
-    {"/poll", METHOD_GET | METHOD_POST, ROUTE_TOPICS | ROUTE_JSONP, poll_handle},
-    {"/events", METHOD_GET, ROUTE_TOPICS | ROUTE_RETRY, sse_handle},
-    {"/stream", METHOD_GET, ROUTE_TOPICS, stream_handle},
-    {"/ws", METHOD_GET, 0, ws_handle},
-    {"/publish", METHOD_POST, 0, publish_handle},
-    {"/request", METHOD_POST, 0, publish_handle_request},
-    {"/bayeux", METHOD_GET | METHOD_POST, ROUTE_SUBPATHS | ROUTE_BAYEUX, bayeux_handle},
-    {"/stomp", METHOD_GET, 0, stomp_handle},
-    {"/harecast.js", METHOD_GET | METHOD_HEAD, ROUTE_OPEN, script_handle},
-};
+#define AS_ROUTE(path, methods, flags, handle) {path, methods, flags, handle},
+static const struct route routes[] = {ROUTES(AS_ROUTE)};
 
 /* What follows these whole segments at the start of the path; NULL if it has others. */
 static const char *below(const char *path, const char *prefix)

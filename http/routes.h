@@ -22,17 +22,20 @@ struct route {
 /* Routes the request, or refuses it. */
 void routes_dispatch(struct request *request);
 
-void sse_handle(struct request *request);
-void poll_handle(struct request *request);
-void stream_handle(struct request *request);
-void ws_handle(struct request *request);
-void script_handle(struct request *request);
-void publish_handle(struct request *request);         /* POST /publish */
-void publish_handle_request(struct request *request); /* POST /request */
-void bayeux_handle(struct request *request);
+/* The public paths. A row also declares its handler. */
+#define ROUTES(X)                                                                                  \
+    X("/poll", METHOD_GET | METHOD_POST, ROUTE_TOPICS | ROUTE_JSONP, poll_handle)                  \
+    X("/events", METHOD_GET, ROUTE_TOPICS | ROUTE_RETRY, sse_handle)                               \
+    X("/stream", METHOD_GET, ROUTE_TOPICS, stream_handle)                                          \
+    X("/ws", METHOD_GET, 0, ws_handle)                                                             \
+    X("/publish", METHOD_POST, 0, publish_handle)                                                  \
+    X("/request", METHOD_POST, 0, publish_handle_request)                                          \
+    X("/bayeux", METHOD_GET | METHOD_POST, ROUTE_SUBPATHS | ROUTE_BAYEUX, bayeux_handle)           \
+    X("/stomp", METHOD_GET, 0, stomp_handle)                                                       \
+    X("/harecast.js", METHOD_GET | METHOD_HEAD, ROUTE_OPEN, script_handle)
 
-/* /stomp, and /ws when a sub-protocol with `stomp` in its name is offered. */
-void stomp_handle(struct request *request);
+#define AS_HANDLER(path, methods, flags, handle) void handle(struct request *request);
+ROUTES(AS_HANDLER)
 
 /* Every request on an admin listener, with nothing checked but the size of the body. */
 void admin_handle(struct request *request);

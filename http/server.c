@@ -9,6 +9,7 @@
 #include "http/client.h"
 #include "http/daemons.h"
 #include "http/drain.h"
+#include "http/logins.h"
 #include "http/wire.h"
 
 enum {
@@ -37,11 +38,6 @@ struct server_private {
     atomic_uint still_draining, still_busy;
     struct runner runners[];
 };
-
-bool server_check_tls(const struct tls_settings *tls, struct refusal *why)
-{
-    return certificate_check(tls, why);
-}
 
 /* False when nothing is left. */
 static bool close_everything(struct loop *loop)

@@ -21,12 +21,6 @@ struct server {
     struct server_private *private;
 };
 
-/* For checking settings, keys and certificates: true, or false with the cause in `why`. */
-bool server_check_tls(const struct tls_settings *tls, struct refusal *why);
-
-/* For checking trusted_proxies, which may also hold "unix": ADDRESS or ADDRESS/BITS. */
-bool address_is_network(const char *network);
-
 /* Starts a thread for each loop. NULL, after logging the cause, if it cannot. */
 struct server *server_start(struct hub *hub, struct uplink *uplink,
                             const struct listener *listeners, size_t listener_count);

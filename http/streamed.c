@@ -49,10 +49,9 @@ static void dismiss(struct client *client, enum close_reason reason)
 }
 
 static const struct wire_ops wire_ops = {.fill = fill, .closed = closed};
-static const struct client_kind sse_kind = {
-    .transport = TRANSPORT_SSE, .wake = wake, .dismiss = dismiss};
-static const struct client_kind stream_kind = {
-    .transport = TRANSPORT_STREAM, .wake = wake, .dismiss = dismiss};
+
+#define AS_KIND(id, label) {.transport = (id), .wake = wake, .dismiss = dismiss},
+static const struct client_kind kinds[] = {TRANSPORTS(AS_KIND)};
 
 void streamed_start(struct request *request, const struct framing *framing, struct slice opening,
                     struct slice cursor)
@@ -61,8 +60,7 @@ void streamed_start(struct request *request, const struct framing *framing, stru
                                      .heartbeat_ms = loop_settings(request->loop)->heartbeat_ms};
     struct refusal why;
     struct streamed *streamed = memory_zeroed(sizeof *streamed);
-    client_open(&streamed->client, framing->transport == TRANSPORT_SSE ? &sse_kind : &stream_kind,
-                request);
+    client_open(&streamed->client, &kinds[framing->transport], request);
     if (!batch_open_from_url(&streamed->reader, &streamed->client, request, base, 0, &why)) {
         client_refuse(&streamed->client, request, &why);
         free(streamed);

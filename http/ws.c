@@ -268,6 +268,7 @@ static bool subscribe_from_url(struct session *session, const struct request *re
 
 void ws_handle(struct request *request)
 {
+    /* Web-STOMP's clients come to this path too. */
     const char *protocols = request_header(request, "Sec-WebSocket-Protocol");
     if (protocols != NULL && strstr(protocols, "stomp") != NULL) {
         stomp_handle(request);

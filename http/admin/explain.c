@@ -48,12 +48,8 @@ static void add_publish_verdict(struct buffer *out, const struct hub *hub, struc
 /* Whether `bind` shuts out this very key. With key_headers, `bind` is not about these keys. */
 static bool is_unbound(const struct feed_settings *feed, struct slice pattern)
 {
-    if (feed->bind.count == 0 || feed->key_headers.count > 0 || !pattern_is_literal(pattern))
-        return false;
-    for (size_t i = 0; i < feed->bind.count; i++)
-        if (pattern_matches(slice_of(feed->bind.items[i]), pattern))
-            return false;
-    return true;
+    return feed->key_headers.count == 0 && pattern_is_literal(pattern) &&
+           !settings_binds(feed, pattern);
 }
 
 /* The message is spliced in as subscribers get it, since jansson would round its numbers. */
@@ -102,8 +98,7 @@ static void answer(struct request *request, struct caller caller, struct topic t
 static void forget(void *context)
 {
     struct question *question = context;
-    if (question->login)
-        login_free(question->login);
+    login_free(question->login);
     json_decref(question->body);
     free(question);
 }

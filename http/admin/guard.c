@@ -1,4 +1,3 @@
-/* The admin port's checks of Host, Origin and token. */
 #include "http/admin/guard.h"
 
 #include <arpa/inet.h>
@@ -7,6 +6,7 @@
 #include <strings.h>
 
 #include "bridge/memory.h"
+#include "http/request.h"
 
 /* The name or address in "HOST", "HOST:PORT" or "[ADDRESS]:PORT"; the caller frees it. */
 static char *host_name(const char *host)
@@ -54,14 +54,6 @@ bool guard_check_origin(const char *origin, const char *host, struct refusal *wh
                   "the admin port serves no page but its own console, whatever allow_origins says");
 }
 
-/* What follows the scheme's name, or absent for another scheme. */
-static struct slice credentials(const char *authorization, const char *scheme)
-{
-    if (authorization == NULL || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return (struct slice){0};
-    return slice_trim(slice_of(authorization + strlen(scheme)));
-}
-
 static struct slice basic_password(struct slice encoded, struct buffer *decoded)
 {
     struct base64_decode_ctx context;
@@ -85,9 +77,9 @@ bool guard_check_token(const struct settings *settings, const char *authorizatio
                       "admin_listen a Unix socket");
 
     struct buffer decoded = {0};
-    struct slice basic = credentials(authorization, "Basic ");
-    struct slice given =
-        basic.data ? basic_password(basic, &decoded) : credentials(authorization, "Bearer ");
+    struct slice basic = request_credentials(authorization, "Basic ");
+    struct slice given = basic.data ? basic_password(basic, &decoded)
+                                    : request_credentials(authorization, "Bearer ");
     bool right = given.len == token.len && sodium_memcmp(given.data, token.data, token.len) == 0;
     buffer_free(&decoded);
     return right || refuse(why, REFUSAL_UNAUTHORIZED,

@@ -5,8 +5,6 @@
 #include "http/admin/admin.h"
 #include "http/server.h"
 
-static const char *const mode_labels[] = {
-    [FEED_STREAM] = "stream", [FEED_QUEUE] = "queue", [FEED_WORK] = "work"};
 static const char *const state_labels[] = {
     [FEED_STARTING] = "starting", [FEED_UP] = "up", [FEED_DOWN] = "down"};
 
@@ -81,7 +79,7 @@ json_t *overview_describe_feed(const struct hub_feed *feed, int64_t now_ms)
         json_t *value;
     } members[] = {
         {"name", json_string(settings->name)},
-        {"mode", json_string(mode_labels[settings->mode])},
+        {"mode", json_string(feed_mode_labels[settings->mode])},
         {"state", json_string(state_labels[report.state])},
         {"trouble", text_or_null(report.state == FEED_DOWN ? report.trouble : NULL)},
         {"broker", text_or_null(settings->broker->name)},

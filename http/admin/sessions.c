@@ -8,7 +8,6 @@
 #include "http/reader.h"
 #include "http/refusal_log.h"
 #include "http/server.h"
-#include "http/work.h"
 
 /* An answer lists no more than this, and counts the rest. */
 enum {
@@ -48,17 +47,13 @@ static json_t *describe_subscriptions(const struct client *client)
     struct listing listing = {.room = TOPICS_SHOWN};
     LIST_EACH (link, &client->readers) {
         const struct reader *reader = CONTAINER_OF(link, struct reader, link);
-        if (listing.room == 0 || (reader->subscription == NULL && reader->work == NULL))
-            continue;
+        if (listing.room == 0)
+            break;
         listing.topics = json_array();
-        json_t *lag = json_null();
-        if (reader->subscription) {
-            subscription_each_topic(reader->subscription, list_topic, &listing);
-            lag = json_integer((json_int_t)subscription_lag(reader->subscription));
-        } else {
-            struct slice feed = slice_of(work_feed(reader->work)->settings->name);
-            list_topic((struct topic){feed, SLICE("#")}, &listing);
-        }
+        reader_each_topic(reader, list_topic, &listing);
+        json_t *lag = reader->subscription != NULL
+                          ? json_integer((json_int_t)subscription_lag(reader->subscription))
+                          : json_null();
         json_array_append_new(subscriptions,
                               json_pack("{so so}", "topics", listing.topics, "lag", lag));
     }

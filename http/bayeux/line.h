@@ -2,6 +2,7 @@
  * session. The protocol knows no more of I/O than this. */
 #pragma once
 
+#include "http/address.h"
 #include "http/client.h"
 
 enum {

@@ -11,9 +11,7 @@ bool bayeux_name_allows(char byte)
 
 bool bayeux_name_is_under(struct slice text, const char *prefix)
 {
-    size_t len = strlen(prefix);
-    return text.len >= len && memcmp(text.data, prefix, len) == 0 &&
-           (text.len == len || text.data[len] == '/');
+    return slice_take_prefix(&text, slice_of(prefix)) && (text.len == 0 || text.data[0] == '/');
 }
 
 void bayeux_name_add(struct buffer *out, struct slice feed, struct slice key)

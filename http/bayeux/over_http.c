@@ -97,7 +97,7 @@ static struct bayeux_line *line_new(struct request *request)
     exchange->request = request;
     line->ops = &ops;
     line->loop = request->loop;
-    request_address(request, line->address);
+    address_of(request, line->address);
 
     /* One left by the server that we replace may be longer than ours. */
     const char *browser = request_cookie(request, BROWSER_COOKIE);

@@ -100,7 +100,7 @@ void bayeux_socket_open(struct request *request)
     socket->line.ops = &line_ops;
     socket->line.loop = request->loop;
     socket->line.is_socket = true;
-    request_address(request, socket->line.address);
+    address_of(request, socket->line.address);
     list_init(&socket->parcels);
     client_open(&socket->client, &kind, request);
     websocket_accept(&socket->websocket, &websocket_ops, request, NULL);

@@ -167,7 +167,7 @@ static void renewed(struct client *client, const struct refusal *why)
 {
     struct bayeux_session *session = session_of(client);
     free(session->token_denial);
-    session->token_denial = why != NULL ? (void *)memory_copy(why, sizeof *why) : NULL;
+    session->token_denial = why != NULL ? refusal_copy(why) : NULL;
     if (why != NULL) {
         free(session->token);
         session->token = NULL;

@@ -2,17 +2,9 @@
 
 #define TOPIC_EXCHANGE "amq.topic"
 
-static bool take_prefix(struct slice *text, struct slice prefix)
-{
-    if (text->len < prefix.len || memcmp(text->data, prefix.data, prefix.len) != 0)
-        return false;
-    *text = (struct slice){text->data + prefix.len, text->len - prefix.len};
-    return true;
-}
-
 bool stomp_destination_is_temp_queue(struct slice text)
 {
-    return take_prefix(&text, SLICE("/temp-queue/"));
+    return slice_take_prefix(&text, SLICE("/temp-queue/"));
 }
 
 /* %2F is the only sequence that Web-STOMP decodes. */
@@ -25,7 +17,7 @@ static bool read_key(struct slice text, struct stomp_destination *destination, s
         if (text.data[0] == '/')
             return refuse(why, REFUSAL_BAD_REQUEST,
                           "the words of a routing key are joined by dots; write a slash as %%2F");
-        if (take_prefix(&text, SLICE("%2F"))) {
+        if (slice_take_prefix(&text, SLICE("%2F"))) {
             destination->key[destination->key_len++] = '/';
         } else {
             destination->key[destination->key_len++] = *text.data++;
@@ -95,13 +87,13 @@ static bool refuse_form(struct slice text, struct refusal *why)
     struct slice rest = text;
     if (text.len == 0)
         return refuse(why, REFUSAL_BAD_REQUEST, "the frame needs a destination; %s", hint);
-    if (take_prefix(&rest, SLICE("/app/")) || take_prefix(&rest, SLICE("/user/")))
+    if (slice_take_prefix(&rest, SLICE("/app/")) || slice_take_prefix(&rest, SLICE("/user/")))
         return refuse(why, REFUSAL_BAD_REQUEST,
                       "Spring's /app/ and /user/ destinations are not offered; %s", hint);
     if (stomp_destination_is_temp_queue(text))
         return refuse(why, REFUSAL_BAD_REQUEST,
                       "/temp-queue/ is only for the reply-to of a SEND, and needs no SUBSCRIBE");
-    if (take_prefix(&rest, SLICE("/reply-queue/")))
+    if (slice_take_prefix(&rest, SLICE("/reply-queue/")))
         return refuse(why, REFUSAL_BAD_REQUEST,
                       "/reply-queue/ is not offered; answer requests from an AMQP client");
     return refuse(why, REFUSAL_BAD_REQUEST, "unknown kind of destination; %s, not \"%.*s\"", hint,
@@ -114,14 +106,15 @@ bool stomp_destination_parse(const struct hub *hub, struct slice text, bool is_s
     destination->key_len = 0;
     destination->form = STOMP_FORM_FEED;
     struct slice key = text;
-    if (take_prefix(&key, SLICE("/topic/"))) {
+    if (slice_take_prefix(&key, SLICE("/topic/"))) {
         destination->name = SLICE(TOPIC_EXCHANGE);
-    } else if (take_prefix(&key, SLICE("/exchange/"))) {
+    } else if (slice_take_prefix(&key, SLICE("/exchange/"))) {
         /* Those who give no key mean a fanout exchange, which hands over every message. */
         slice_split(&key, '/', &destination->name);
         if (key.data == NULL)
             key = is_send ? SLICE("") : SLICE("#");
-    } else if (take_prefix(&key, SLICE("/queue/")) || take_prefix(&key, SLICE("/amq/queue/"))) {
+    } else if (slice_take_prefix(&key, SLICE("/queue/")) ||
+               slice_take_prefix(&key, SLICE("/amq/queue/"))) {
         destination->form = STOMP_FORM_QUEUE;
         destination->name = key;
         if (!is_send)

@@ -47,8 +47,7 @@ static void take_answer(void *context, const struct refusal *why, struct entry *
     if (why != NULL && why->code == REFUSAL_UNROUTABLE && send->may_go_nowhere) {
         refusal_log_add(client->loop, client->login, why);
     } else if (why != NULL) {
-        send->failure = memory_zeroed(sizeof *why);
-        *send->failure = *why;
+        send->failure = refusal_copy(why);
     } else if (reply != NULL) {
         shared_retain(&reply->shared);
         send->reply = reply;

@@ -4,7 +4,9 @@
 
 #include "bridge/memory.h"
 #include "http/stomp/answer.h"
+#include "http/stomp/delivery.h"
 #include "http/stomp/send.h"
+#include "http/stomp/settle.h"
 #include "http/stomp/subscribe.h"
 
 static const char *const version_labels[] = {"1.0", "1.1", "1.2"};
@@ -221,7 +223,7 @@ bool stomp_session_fill(struct stomp_session *session, struct output *out, size_
     struct output_mark mark = output_mark(out);
     bool has_more = session->stage != STOMP_ENDED && stomp_sends_fill(session, out, limit);
     if (session->stage == STOMP_CONNECTED)
-        has_more = stomp_subscriptions_fill(session, out, limit) || has_more;
+        has_more = stomp_delivery_fill(session, out, limit) || has_more;
 
     /* Nobody is left to hear the replies to requests, so those are not waited for. */
     if (session->stage == STOMP_DISCONNECTING && session->send_count == session->request_count) {

@@ -4,43 +4,12 @@
 #include "bridge/feed.h"
 #include "bridge/memory.h"
 #include "http/query.h"
-#include "http/reader.h"
 #include "http/stomp/answer.h"
 #include "http/stomp/destination.h"
-#include "http/stomp/message.h"
 #include "http/work.h"
 
-enum {
-    READS_MAX = 64 /* in one fill */
-};
-
-enum ack_mode {
-    ACK_AUTO,
-    ACK_CLIENT, /* an ACK covers the earlier messages too */
-    ACK_INDIVIDUAL,
-};
-
-struct stomp_subscription {
-    struct reader reader;
-    struct stomp_envelope envelope;
-    uint64_t variant;  /* not 0 if it can share renderings */
-    struct slice name; /* its id; in STOMP 1.0 without one, its destination */
-    char *receipt;
-    bool receipt_sent;
-    enum ack_mode ack;
-    uint64_t *held; /* on a work feed: the newest tags that are not settled, oldest first */
-    unsigned held_count, prefetch;
-};
-
-struct frame_writer {
-    struct writer writer;
-    struct stomp_session *session;
-    struct stomp_subscription *subscription;
-    bool has_ended;
-    enum close_reason reason;
-};
-
-static struct stomp_subscription *find(const struct stomp_session *session, struct slice name)
+struct stomp_subscription *stomp_subscription_find(const struct stomp_session *session,
+                                                   struct slice name)
 {
     LIST_EACH (link, &session->client.readers) {
         struct stomp_subscription *subscription =
@@ -205,7 +174,7 @@ bool stomp_subscribe(struct stomp_session *session, const struct stomp_frame *fr
                                  why) ||
         !check_offered(frame, destination.form, why))
         return false;
-    if (find(session, name) != NULL)
+    if (stomp_subscription_find(session, name) != NULL)
         return refuse(why, REFUSAL_BAD_REQUEST, "there is already a subscription \"%.*s\"",
                       SLICE_ARGS(name));
 
@@ -232,7 +201,7 @@ bool stomp_unsubscribe(struct stomp_session *session, const struct stomp_frame *
     struct slice name;
     if (!read_name(session, frame, &name, why))
         return false;
-    struct stomp_subscription *subscription = find(session, name);
+    struct stomp_subscription *subscription = stomp_subscription_find(session, name);
     if (subscription != NULL) {
         if (!subscription->receipt_sent)
             stomp_send_receipt(session, slice_of(subscription->receipt));
@@ -240,167 +209,6 @@ bool stomp_unsubscribe(struct stomp_session *session, const struct stomp_frame *
     }
     stomp_send_receipt(session, stomp_frame_header(frame, "receipt"));
     return true;
-}
-
-static void drop_held(struct stomp_subscription *subscription, unsigned count)
-{
-    subscription->held_count -= count;
-    memmove(subscription->held, subscription->held + count,
-            subscription->held_count * sizeof *subscription->held);
-}
-
-static void hold(struct stomp_subscription *subscription, uint64_t tag)
-{
-    /* One more than prefetch means that the oldest has timed out. */
-    if (subscription->held_count == subscription->prefetch)
-        drop_held(subscription, 1);
-    subscription->held[subscription->held_count++] = tag;
-}
-
-static void settle_held(struct stomp_subscription *subscription, unsigned count,
-                        enum settlement how)
-{
-    for (unsigned i = 0; i < count; i++)
-        reader_settle(&subscription->reader, subscription->held[i], how);
-    drop_held(subscription, count);
-}
-
-static void settle(struct stomp_subscription *subscription, uint64_t tag, enum settlement how)
-{
-    if (subscription->held == NULL) {
-        reader_settle(&subscription->reader, tag, how);
-        return;
-    }
-    for (unsigned i = 0; i < subscription->held_count; i++)
-        if (subscription->held[i] == tag)
-            settle_held(subscription, i + 1, how);
-}
-
-/* NULL unless it names a message of one of the session's work feeds. */
-static struct stomp_subscription *find_worker(const struct stomp_session *session,
-                                              struct slice message_id, uint64_t *tag)
-{
-    size_t separator_len = sizeof STOMP_ID_SEPARATOR - 1;
-    const char *last = memrchr(message_id.data, STOMP_ID_SEPARATOR[0], message_id.len);
-    size_t tag_at = last != NULL ? (size_t)(last + 1 - message_id.data) : 0;
-    if (tag_at < separator_len ||
-        !slice_to_number((struct slice){message_id.data + tag_at, message_id.len - tag_at}, 16,
-                         tag))
-        return NULL;
-    struct stomp_subscription *subscription =
-        find(session, (struct slice){message_id.data, tag_at - separator_len});
-    return subscription != NULL && subscription->reader.work != NULL ? subscription : NULL;
-}
-
-/* A message that is no longer held has gone to another worker, which is no fault of this one. */
-bool stomp_settle(struct stomp_session *session, const struct stomp_frame *frame,
-                  struct refusal *why)
-{
-    struct slice id = stomp_frame_header(frame, "id");
-    if (id.data == NULL || session->version != STOMP_1_2)
-        id = stomp_frame_header(frame, "message-id");
-    if (id.data == NULL)
-        return refuse(why, REFUSAL_BAD_REQUEST, "%.*s needs %s", SLICE_ARGS(frame->command),
-                      session->version == STOMP_1_2 ? "an id, which is the MESSAGE's ack header"
-                                                    : "a message-id");
-    enum settlement how = SETTLE_DONE;
-    if (slice_is(frame->command, "NACK"))
-        how = slice_is(stomp_frame_header(frame, "requeue"), "false") ? SETTLE_REJECT
-                                                                      : SETTLE_GIVE_BACK;
-    uint64_t tag;
-    struct stomp_subscription *subscription = find_worker(session, id, &tag);
-    if (subscription != NULL)
-        settle(subscription, tag, how);
-    stomp_send_receipt(session, stomp_frame_header(frame, "receipt"));
-    return true;
-}
-
-static void write_ending(struct frame_writer *frames, const struct event *event,
-                         struct stomp_about about)
-{
-    struct output *out = frames->writer.out;
-    frames->has_ended = true;
-    frames->writer.limit = 0;
-    frames->reason = event->type == EVENT_GAP ? CLOSE_GAP : CLOSE_DENIED;
-    about.subscription = frames->subscription->name;
-    if (event->type == EVENT_CLOSED) {
-        stomp_add_error(frames->session, out, refusal_label(event->why->code), event->why->message,
-                        about);
-        return;
-    }
-    struct buffer message = {0};
-    buffer_printf(&message, "gap (%s) in feed %s; messages may have been missed",
-                  gap_labels[event->reason], event->feed->name);
-    stomp_add_error(frames->session, out, "gap", buffer_text(&message), about);
-    buffer_free(&message);
-}
-
-static void write_notice(struct frame_writer *frames, const struct event *event)
-{
-    struct stomp_subscription *subscription = frames->subscription;
-    struct stomp_about about = {0};
-    struct buffer cursor = {0};
-    if (event->subscription != NULL) {
-        subscription_add_cursor(event->subscription, &cursor);
-        about.cursor = buffer_slice(&cursor);
-    }
-    if (!subscription->receipt_sent)
-        about.receipt = slice_of(subscription->receipt);
-
-    if (event->type == EVENT_GAP || event->type == EVENT_CLOSED) {
-        write_ending(frames, event, about);
-    } else if (event->type == (subscription->receipt_sent ? EVENT_HEARTBEAT : EVENT_READY) &&
-               subscription->receipt != NULL) {
-        subscription->receipt_sent = true;
-        about.receipt = slice_of(subscription->receipt);
-        stomp_add_receipt(frames->session, frames->writer.out, about);
-    }
-    buffer_free(&cursor);
-}
-
-static void write_event(struct writer *writer, const struct event *event)
-{
-    struct frame_writer *frames = CONTAINER_OF(writer, struct frame_writer, writer);
-    struct stomp_subscription *subscription = frames->subscription;
-    if (frames->has_ended)
-        return;
-    if (event->type != EVENT_MESSAGE) {
-        write_notice(frames, event);
-        return;
-    }
-    struct output_mark mark = output_mark(writer->out);
-    bool is_text = stomp_message_add(writer->out, &subscription->envelope, event);
-    frames->session->host->wrap(writer->out, mark, is_text);
-    if (subscription->held != NULL)
-        hold(subscription, event->tag);
-}
-
-bool stomp_subscriptions_fill(struct stomp_session *session, struct output *out, size_t limit)
-{
-    for (int reads = 0; reads < READS_MAX && output_size(out) < limit; reads++) {
-        struct reader *reader = reader_next_owed(&session->client);
-        if (reader == NULL)
-            break;
-        struct stomp_subscription *subscription =
-            CONTAINER_OF(reader, struct stomp_subscription, reader);
-        struct frame_writer frames = {
-            .writer = {.write = write_event,
-                       .out = out,
-                       .limit = limit,
-                       .shareable = subscription->variant != 0,
-                       .variant = subscription->variant},
-            .session = session,
-            .subscription = subscription,
-        };
-        reader_read(reader, &frames.writer);
-        if (frames.has_ended) {
-            stomp_end(session, frames.reason);
-            return false;
-        }
-        if (subscription->ack == ACK_AUTO && subscription->held != NULL)
-            settle_held(subscription, subscription->held_count, SETTLE_DONE);
-    }
-    return reader_next_owed(&session->client) != NULL;
 }
 
 void stomp_subscriptions_close(struct stomp_session *session)

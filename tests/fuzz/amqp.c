@@ -17,7 +17,7 @@ static void check_delivery(const struct delivery *delivery)
         struct entry *entry = intake_message(&settings->feeds[i], delivery, 0);
         if (entry == NULL)
             continue;
-        require(intake_is_bound(&settings->feeds[i], delivery->key));
+        require(settings_binds(&settings->feeds[i], delivery->key));
         require(entry->key.len <= KEY_MAX && fuzz_is_json(entry->json));
         require(slice_equal(entry->body, delivery->body));
         shared_release(&entry->shared);

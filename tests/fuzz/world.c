@@ -5,6 +5,7 @@
 #include "bridge/keys.h"
 #include "bridge/memory.h"
 #include "daemon/config.h"
+#include "http/logins.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "the secret of a world that lasts for one input"

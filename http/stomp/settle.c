@@ -1,0 +1,75 @@
+#include "http/stomp/settle.h"
+
+#include "http/stomp/answer.h"
+
+static void drop_held(struct stomp_subscription *subscription, unsigned count)
+{
+    subscription->held_count -= count;
+    memmove(subscription->held, subscription->held + count,
+            subscription->held_count * sizeof *subscription->held);
+}
+
+void stomp_settle_hold(struct stomp_subscription *subscription, uint64_t tag)
+{
+    /* One more than prefetch means that the oldest has timed out. */
+    if (subscription->held_count == subscription->prefetch)
+        drop_held(subscription, 1);
+    subscription->held[subscription->held_count++] = tag;
+}
+
+void stomp_settle_held(struct stomp_subscription *subscription, unsigned count, enum settlement how)
+{
+    for (unsigned i = 0; i < count; i++)
+        reader_settle(&subscription->reader, subscription->held[i], how);
+    drop_held(subscription, count);
+}
+
+static void settle(struct stomp_subscription *subscription, uint64_t tag, enum settlement how)
+{
+    if (subscription->held == NULL) {
+        reader_settle(&subscription->reader, tag, how);
+        return;
+    }
+    for (unsigned i = 0; i < subscription->held_count; i++)
+        if (subscription->held[i] == tag)
+            stomp_settle_held(subscription, i + 1, how);
+}
+
+/* NULL unless it names a message of one of the session's work feeds. */
+static struct stomp_subscription *find_worker(const struct stomp_session *session,
+                                              struct slice message_id, uint64_t *tag)
+{
+    size_t separator_len = sizeof STOMP_ID_SEPARATOR - 1;
+    const char *last = memrchr(message_id.data, STOMP_ID_SEPARATOR[0], message_id.len);
+    size_t tag_at = last != NULL ? (size_t)(last + 1 - message_id.data) : 0;
+    if (tag_at < separator_len ||
+        !slice_to_number((struct slice){message_id.data + tag_at, message_id.len - tag_at}, 16,
+                         tag))
+        return NULL;
+    struct stomp_subscription *subscription =
+        stomp_subscription_find(session, (struct slice){message_id.data, tag_at - separator_len});
+    return subscription != NULL && subscription->reader.work != NULL ? subscription : NULL;
+}
+
+/* A message that is no longer held has gone to another worker, which is no fault of this one. */
+bool stomp_settle(struct stomp_session *session, const struct stomp_frame *frame,
+                  struct refusal *why)
+{
+    struct slice id = stomp_frame_header(frame, "id");
+    if (id.data == NULL || session->version != STOMP_1_2)
+        id = stomp_frame_header(frame, "message-id");
+    if (id.data == NULL)
+        return refuse(why, REFUSAL_BAD_REQUEST, "%.*s needs %s", SLICE_ARGS(frame->command),
+                      session->version == STOMP_1_2 ? "an id, which is the MESSAGE's ack header"
+                                                    : "a message-id");
+    enum settlement how = SETTLE_DONE;
+    if (slice_is(frame->command, "NACK"))
+        how = slice_is(stomp_frame_header(frame, "requeue"), "false") ? SETTLE_REJECT
+                                                                      : SETTLE_GIVE_BACK;
+    uint64_t tag;
+    struct stomp_subscription *subscription = find_worker(session, id, &tag);
+    if (subscription != NULL)
+        settle(subscription, tag, how);
+    stomp_send_receipt(session, stomp_frame_header(frame, "receipt"));
+    return true;
+}

@@ -9,14 +9,13 @@ import {
   subscribe, tempDir, until,
 } from './lib/index.js';
 import { connectStomp } from './lib/stomp.js';
-import { AUDIENCE, ISSUER, authSection, bearer, makeKey, makeToken, secondsFromNow, startSite } from './lib/tokens.js';
+import { AUDIENCE, ISSUER, authSection, bearer, makeKey, makeToken, startSite, tokenFor } from './lib/tokens.js';
 
 const ADMIN_TOKEN = 'the-operators-own-token-0123456789';
 const GUARDED = ['/', '/console.js', '/api/feeds', '/api/sessions', '/api/tail?topic=orders'];
 const OPEN = ['/healthz', '/readyz', '/metrics'];
 const MARKUP = '<img src=x onerror=alert(1)></script><!--';
 
-const tokenFor = (sub, seconds = 600) => makeToken({ sub, exp: secondsFromNow(seconds) });
 const read = (file) => readFileSync(path.join(ROOT, file), 'utf8');
 
 test('the admin port', { concurrency: true }, async (t) => {

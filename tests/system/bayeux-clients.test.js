@@ -12,13 +12,12 @@ import { adapt } from 'cometd-nodejs-client';
 import faye from 'faye';
 import { makeClient } from './lib/bayeux-clients.js';
 import { startEcho } from './lib/bayeux.js';
-import { ROOT, defer, each, freshVhost, launchBrowser, openPage, publicFeed, request, startBridge, startRelay, until, within } from './lib/index.js';
+import { ROOT, defer, each, freshVhost, launchBrowser, openPage, publicFeed, range, request, seeded, startBridge, startRelay, until, within } from './lib/index.js';
 import { authSection, makeToken, startSite } from './lib/tokens.js';
 
 adapt();
 
 const word = () => randomUUID().slice(0, 8);
-const range = (count) => Array.from({ length: count }, (_, n) => n);
 const named = (library, type, more) => ({ name: [library, type, ...Object.values(more ?? {})].join(' '), library, type, ...more });
 
 const IN_NODE = ['cometd', 'faye'].flatMap((library) => ['websocket', 'long-polling'].map((type) => named(library, type)));
@@ -86,11 +85,6 @@ async function assertWorks(call, vhost, { type, library, origin }, w) {
   assert.equal(await call('stop'), 'ok');
 }
 
-/** The same numbers at each run, so that a failure can be repeated. */
-function seeded(state) {
-  return () => (state = (state * 48271) % 0x7fffffff) / 0x7fffffff;
-}
-
 /** An HTTP proxy that loses a third of the replies that hold events, after the bridge has sent them. */
 async function startLossyProxy(t, bridge) {
   const random = seeded(12345);
@@ -99,7 +93,7 @@ async function startLossyProxy(t, bridge) {
     const chunks = [];
     for await (const chunk of incoming) chunks.push(chunk);
     const answer = await request(bridge, incoming.url, { body: Buffer.concat(chunks) }).catch(() => null);
-    const isLost = !answer || (answer.text.includes('"data"') && random() < 1 / 3);
+    const isLost = !answer || (answer.text.includes('"data"') && random(3) === 0);
     proxy.dropped += isLost;
     outgoing.writeHead(isLost ? 502 : 200, { 'content-type': 'application/json' }).end(isLost ? '' : answer.bytes);
   });
@@ -113,7 +107,7 @@ async function startLossyRelay(t, bridge) {
   const random = seeded(54321);
   const relay = Object.assign(await startRelay(t, bridge.port), { dropped: 0 });
   relay.begin = async () => {
-    for (; relay.dropped < 20; relay.dropped++) await relay.cutAfter(Math.floor(random() * 4000));
+    for (; relay.dropped < 20; relay.dropped++) await relay.cutAfter(random(4000));
   };
   return relay;
 }

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { CONNECTION_TYPES, exchange, openPeer, openSession, startEcho } from './lib/bayeux.js';
-import { each, freshVhost, openSocket, publicFeed, publishAndSettle, query, startBridge, until } from './lib/index.js';
+import { each, freshVhost, openSocket, publicFeed, publishAndSettle, query, range, startBridge, until } from './lib/index.js';
 import { authSection, bearer, makeKey, makeToken, secondsFromNow, startSite, ISSUER, AUDIENCE } from './lib/tokens.js';
 
 const HANDSHAKE = { channel: '/meta/handshake', version: '1.0' };
@@ -18,7 +18,6 @@ const PRIVATE = `feed "p" { mode = "queue" exchange = "p" bind = "#" publish_exc
   feed "cmd" { mode = "queue" publish_exchange = "commands" allow { publish = "#" } }`;
 
 const word = () => randomUUID().slice(0, 8);
-const range = (count) => Array.from({ length: count }, (_, n) => n);
 
 function assertRefused(reply, error) {
   assert.equal(reply.successful, false);

@@ -9,15 +9,13 @@ import { gzipSync } from 'node:zlib';
 import { WebSocket } from 'ws';
 import { connect } from '../../http/web/harecast.js';
 import { startGateway } from './lib/gateway.js';
-import { ROOT, defer, each, freshVhost, request, startBridge, startRelay, tempDir, until, within } from './lib/index.js';
-import { authSection, makeToken, secondsFromNow } from './lib/tokens.js';
+import { ROOT, defer, each, freshVhost, range, request, startBridge, startRelay, tempDir, until, within } from './lib/index.js';
+import { authSection, tokenFor } from './lib/tokens.js';
 
 const BOTH = ['websocket', 'poll'];
 const EVENTS = ['ready', 'gap', 'status', 'error', 'closed'];
 
 const run = promisify(execFile);
-const tokenFor = (sub, seconds = 600) => makeToken({ sub, exp: secondsFromNow(seconds) });
-const range = (count) => [...Array(count).keys()];
 
 function open(t, target, options) {
   const client = connect(target.url, { WebSocket, ...options });
@@ -47,17 +45,14 @@ test('harecast.js', { concurrency: true }, async (t) => {
   const via = ({ port, url }) => ({ url: `${url ?? `http://127.0.0.1:${port}`}/push` });
   const direct = via({ port: bridge.port });
 
-  const channel = await vhost.channel();
-  const { queue } = await channel.assertQueue('', { exclusive: true });
-  for (const key of ['rpc.json', 'rpc.text', 'rpc.bytes', 'rpc.mute']) await channel.bindQueue(queue, 'ex', key);
-  await channel.consume(queue, ({ fields, content, properties: { replyTo, correlationId } }) => {
+  await vhost.backEnd('ex', ['rpc.json', 'rpc.text', 'rpc.bytes', 'rpc.mute'], ({ fields, content }, reply) => {
     const [body, contentType] = {
       'rpc.json': [content, 'application/json'],
       'rpc.text': ['héllo', 'text/plain'],
       'rpc.bytes': [[255, 0, 254], 'application/octet-stream'],
     }[fields.routingKey] ?? [];
-    if (body) channel.sendToQueue(replyTo, Buffer.from(body), { correlationId, contentType });
-  }, { noAck: true });
+    if (body) reply(body, { contentType });
+  });
 
   const onBoth = {
     async 'has snapshot, recent, latest, where and cursor'(t, transport, key) {

@@ -5,13 +5,12 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { freePort, freshVhost, makeCertificate, outline, privateBroker, publicFeed, startBridge, startRelay, subscribe, tempDir, until } from './lib/index.js';
+import { freePort, freshVhost, isUp, makeCertificate, outline, privateBroker, publicFeed, startBridge, startRelay, subscribe, tempDir, until } from './lib/index.js';
 import { epochOf } from './lib/streams.js';
 import { authSection, bearer, makeToken } from './lib/tokens.js';
 
 const FEED = publicFeed('m', 'stream');
 const broker = (urls, more = '') => `broker "main" { url = {${[urls].flat().map((url) => `"${url}"`)}} ${more} }\n`;
-const isUp = (event) => event.type === 'status' && event.up;
 
 async function onSharedBroker(t) {
   const vhost = await freshVhost(t, 'm');

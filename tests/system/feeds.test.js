@@ -3,13 +3,11 @@ import amqp from 'amqplib';
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
-import { MODES, defer, each, freshVhost, outline, publicFeed, startBridge, subscribe, until } from './lib/index.js';
+import { MODES, defer, each, freshVhost, isDown, isUp, outline, publicFeed, startBridge, subscribe, until } from './lib/index.js';
 import { declareStream, streamOf } from './lib/streams.js';
 
 const SIDE_BY_SIDE = { concurrency: true };
 const brief = (event) => [event.topic, event.data];
-const isUp = (event) => event.type === 'status' && event.up;
-const isDown = (event) => event.type === 'status' && !event.up;
 const ownQueue = (bridge, feed) => Array.from(bridge.log.matchAll(`feed ${feed} is up, reading (\\S+)`)).at(-1)[1];
 
 async function makeUser(t, vhost, permissions) {

@@ -21,24 +21,9 @@ function post(bridge, path, parameters, body = '', headers = {}) {
   return bridge.request(`${path}?${query(parameters)}`, { body, headers: { ...as('alice'), ...headers } });
 }
 
-/** A back end on `commands`: gathers what is routed to `key`, and passes it to `serve`. */
-async function backEnd(vhost, key, serve) {
-  const channel = await vhost.channel();
-  const { queue } = await channel.assertQueue('', { exclusive: true });
-  await channel.bindQueue(queue, 'commands', key);
-  const received = [];
-  const take = (message) => {
-    const { replyTo, correlationId } = message.properties;
-    received.push(message);
-    serve?.(message, (body, options) => channel.sendToQueue(replyTo, Buffer.from(body), { correlationId, ...options }));
-  };
-  await channel.consume(queue, take, { noAck: true });
-  return received;
-}
-
 const cases = {
   async 'a message arrives as sent, with its user and only the listed headers'(t, { vhost, bridge }) {
-    const received = await backEnd(vhost, 'sent.*');
+    const received = await vhost.backEnd('commands', 'sent.*');
     const bytes = Buffer.from([0xff, 0, 0xfe]);
     const header = ['region:eu:west', 'secret:1', 'x-harecast-user:root'];
     const answer = await post(bridge, '/publish', { topic: 'cmd/sent.{sub}', header, correlation_id: 'c1' }, bytes, { 'content-type': 'image/x' });
@@ -112,7 +97,7 @@ const cases = {
 
   async 'each reply goes to its asker only'(t, { vhost, bridge }) {
     const waiting = [];
-    await backEnd(vhost, 'quote', ({ content, properties }, reply) => {
+    await vhost.backEnd('commands', 'quote', ({ content, properties }, reply) => {
       const answer = JSON.stringify({ asked: JSON.parse(content), by: properties.headers['x-harecast-user'] });
       waiting.unshift(() => reply(answer, { contentType: 'application/json' }));
       if (waiting.length === 20) for (const send of waiting) send();
@@ -133,7 +118,7 @@ const cases = {
       forging: ['<b>', { contentType: 'text/html\r\nSet-Cookie: a=b' }],
       empty: [''],
     };
-    await backEnd(vhost, 'odd', ({ content }, reply) => reply(...replies[content]));
+    await vhost.backEnd('commands', 'odd', ({ content }, reply) => reply(...replies[content]));
     const ask = (body) => fetch(`${bridge.url}/request?topic=cmd/odd`, { method: 'POST', body, headers: as('odd') });
     assert.equal(await (await ask('packed')).text(), 'hello');
     assert.equal(await (await ask('empty')).text(), '');
@@ -143,7 +128,7 @@ const cases = {
 
   async 'a request without a reply'(t, { vhost, bridge }) {
     const late = [];
-    await backEnd(vhost, 'slow', (_, reply) => late.push(reply));
+    await vhost.backEnd('commands', 'slow', (_, reply) => late.push(reply));
     assert.equal((await post(bridge, '/request', { topic: 'cmd/nobody', timeout: 300 })).json.error, 'unroutable');
     assert.equal((await post(bridge, '/request', { topic: 'cmd/slow', timeout: 0.2 })).status, 504);
     for (const timeout of [0, 301, 'soon']) assert.equal((await post(bridge, '/request', { topic: 'cmd/slow', timeout })).status, 400);

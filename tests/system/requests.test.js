@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import {
-  TRANSPORTS, each, freshVhost, openTcp, outline, publicFeed, refusal, startBridge, subscribe, subscribeAll, until,
+  TRANSPORTS, each, freshVhost, many, openTcp, outline, publicFeed, refusal, startBridge, subscribe, subscribeAll,
+  until,
 } from './lib/index.js';
 
 const ALLOWED = 'https://ops.example.com';
-const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 
 // The parameters, the status where the transport can give one, the code, and what the message names.
 const REFUSED = [

@@ -77,14 +77,6 @@ async function script(t, vhost, target, passcode) {
   return seen;
 }
 
-async function answerRequests(channel) {
-  const { queue } = await channel.assertQueue('', { exclusive: true });
-  await channel.bindQueue(queue, 'sport', 'ask');
-  const answer = ({ properties: { replyTo, correlationId } }) =>
-    channel.sendToQueue(replyTo, Buffer.from('answer'), { correlationId, contentType: 'text/plain' });
-  await channel.consume(queue, answer, { noAck: true });
-}
-
 test('a stompjs script gets the same from Harecast as from Web-STOMP', async (t) => {
   const broker = await privateBroker(t, { plugins: ['web_stomp'] });
   const { vhost } = broker;
@@ -93,7 +85,7 @@ test('a stompjs script gets the same from Harecast as from Web-STOMP', async (t)
   const channel = await vhost.channel();
   await channel.assertQueue('app.dead');
   await channel.assertQueue('app.jobs', { deadLetterExchange: '', deadLetterRoutingKey: 'app.dead' });
-  await answerRequests(channel);
+  await vhost.backEnd('sport', 'ask', (_, reply) => reply('answer', { contentType: 'text/plain' }));
   const theirs = await script(t, vhost, { url: `http://127.0.0.1:${broker.setting('WEB_STOMP_PORT')}` }, 'guest');
 
   const common = `allow { subscribe = "#" } headers = {"text", "whole", "fraction", "flag"}

@@ -228,15 +228,7 @@ async function expiry(t, vhost, bridge) {
 }
 
 async function sending(t, vhost, bridge) {
-  const channel = await vhost.channel();
-  const { queue } = await channel.assertQueue('', { exclusive: true });
-  await channel.bindQueue(queue, 'commands', 'cmd.taken.#');
-  const taken = [];
-  await channel.consume(queue, (message) => {
-    const { replyTo, correlationId } = message.properties;
-    taken.push(message);
-    if (replyTo) channel.sendToQueue(replyTo, Buffer.from(`re ${message.content}`), { correlationId });
-  }, { noAck: true });
+  const taken = await vhost.backEnd('commands', 'cmd.taken.#', ({ content, properties }, reply) => properties.replyTo && reply(`re ${content}`));
 
   const stomp = await connectStomp(t, bridge, asUser('ann'));
   stomp.client.publish({ destination: '/exchange/commands/cmd.nowhere', body: 'dropped' });

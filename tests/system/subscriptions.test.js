@@ -2,12 +2,12 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import {
-  MODES, POLLING, TRANSPORTS, each, freshVhost, outline, publicFeed, publishAndSettle, refusal, startBridge, subscribe,
+  MODES, POLLING, TRANSPORTS, each, freshVhost, outline, publicFeed, publishAndSettle, range, refusal, startBridge,
+  subscribe,
 } from './lib/index.js';
 
 const region = (value, more) => ({ headers: { region: value, ...more } });
 const byTopic = (a, b) => a.topic.localeCompare(b.topic);
-const range = (count) => Array.from({ length: count }, (_, i) => i);
 
 /** One run's own corner of a feed: keys and patterns are written without its prefix. */
 function corner(t, { vhost, bridge }, feed, transport, prefix) {

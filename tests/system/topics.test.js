@@ -1,19 +1,11 @@
 // Patterns match exactly as RabbitMQ's topic exchange does. HARECAST_SEED picks other cases.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { freshVhost, openSocket, publicFeed, startBridge, subscribe, until } from './lib/index.js';
+import { freshVhost, openSocket, publicFeed, seeded, startBridge, subscribe, until } from './lib/index.js';
 
 const SEED = Number(process.env.HARECAST_SEED ?? 1);
 const PATTERNS = 90;
 const KEYS = 400;
-
-function makeRandom(seed) {
-  let state = seed;
-  return (bound) => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return Math.floor((state / 2 ** 32) * bound);
-  };
-}
 
 function distinct(first, count, make) {
   const found = new Set(first);
@@ -22,7 +14,7 @@ function distinct(first, count, make) {
 }
 
 test(`random patterns take the same keys as the broker's bindings (seed ${SEED})`, async (t) => {
-  const random = makeRandom(SEED);
+  const random = seeded(SEED);
   const phrase = (words, most) => Array.from({ length: 1 + random(most) }, () => words[random(words.length)]);
   const keys = distinct(['', '.', 'a.', '.a', 'a..b'], KEYS, () => phrase(['a', 'a', 'b', 'b', 'A', '', '*', '#', 'a*', 'é'], 5).join('.'));
   const patterns = distinct(['#', '*', 'a.#', '#.#', 'a.*.b', '#.*'], PATTERNS, () => {

@@ -89,11 +89,7 @@ const CASES = {
   },
 
   async "a client's correlation id goes out unchanged, and leads to nobody else's reply"(t, vhost) {
-    const channel = await vhost.channel();
-    const requests = [];
-    const { queue } = await channel.assertQueue('', { exclusive: true });
-    await channel.bindQueue(queue, 'asking', 'ask');
-    await channel.consume(queue, (request) => requests.push(request), { noAck: true });
+    const requests = await vhost.backEnd('asking', 'ask');
     const reply = ({ content, properties }) => vhost.publish('', properties.replyTo, content, { correlationId: properties.correlationId, contentType: 'application/json' });
     const { bridge } = await setUp(t, vhost, feed('asking', 'queue', '', 'none'));
     const socket = await connect(t, bridge);

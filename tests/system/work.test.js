@@ -1,7 +1,7 @@
 // Work feeds: each message goes to one subscriber, and to another unless it is acknowledged.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { TRANSPORTS, each, freshVhost, openSocket, refusal, startBridge, startRelay, until } from './lib/index.js';
+import { TRANSPORTS, each, freshVhost, openSocket, range, refusal, startBridge, startRelay, until } from './lib/index.js';
 import { authSection, bearer, makeToken } from './lib/tokens.js';
 
 const token = makeToken({ sub: 'worker', role: 'worker' });
@@ -41,7 +41,6 @@ async function startWorker(t, bridge, onJob) {
 
 const acknowledge = (job, worker) => worker.ack(job);
 const numbersOf = (...workers) => workers.flatMap(({ jobs }) => jobs.map(({ data }) => data.n)).sort((a, b) => a - b);
-const upTo = (count) => Array.from({ length: count }, (_, n) => n);
 
 /** With no consumer left, the broker counts every message that was not acknowledged. */
 async function leftInQueue(vhost) {
@@ -77,14 +76,14 @@ const cases = {
     await until(() => holder.jobs.length === 10);
     const diligent = await startWorker(t, bridges[1], acknowledge);
     await until(() => diligent.jobs.length === 90);
-    assert.deepEqual(numbersOf(holder, diligent), upTo(100));
+    assert.deepEqual(numbersOf(holder, diligent), range(100));
 
     // A tag is worth nothing in other hands.
     diligent.ack(holder.jobs[0]);
     await diligent.socket.next((answer) => answer.error);
     holder.socket.ws.terminate();
     await until(() => diligent.jobs.length === 100);
-    assert.deepEqual(numbersOf(diligent), upTo(100));
+    assert.deepEqual(numbersOf(diligent), range(100));
     await retire(diligent);
     assert.equal(await leftInQueue(vhost), 0);
   },
@@ -153,7 +152,7 @@ const cases = {
       await retire(last);
       return left === 0;
     });
-    assert.deepEqual([...done].sort((a, b) => a - b), upTo(COUNT));
+    assert.deepEqual([...done].sort((a, b) => a - b), range(COUNT));
   },
 };
 

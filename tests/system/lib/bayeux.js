@@ -127,12 +127,7 @@ export async function openSession(t, target, type, { headers, ext, channels } = 
   return peer;
 }
 
-/** Answers each message to `key` with its own body, as a back end would. */
-export async function startEcho(vhost, exchangeName, key) {
-  const channel = await vhost.channel();
-  const { queue } = await channel.assertQueue('', { exclusive: true });
-  await channel.bindQueue(queue, exchangeName, key);
-  const answer = ({ content, properties: { replyTo, correlationId, contentType } }) =>
-    channel.sendToQueue(replyTo, content, { correlationId, contentType });
-  await channel.consume(queue, answer, { noAck: true });
+/** Answers each message to `key` with its own body. */
+export function startEcho(vhost, exchangeName, key) {
+  return vhost.backEnd(exchangeName, key, ({ content, properties: { contentType } }, reply) => reply(content, { contentType }));
 }

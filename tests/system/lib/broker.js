@@ -127,6 +127,24 @@ class Vhost {
     });
     await within(Promise.all(confirms), `confirms from ${exchange}`);
   }
+
+  /**
+   * A back end. The array that it gives gathers what is routed to `keys`, and each such message is
+   * passed to `serve(message, reply)`, where reply(body, options) answers a request.
+   */
+  async backEnd(exchange, keys, serve) {
+    const channel = await this.channel();
+    const { queue } = await channel.assertQueue('', { exclusive: true });
+    for (const key of [keys].flat()) await channel.bindQueue(queue, exchange, key);
+    const received = [];
+    const take = (message) => {
+      const { replyTo, correlationId } = message.properties;
+      received.push(message);
+      serve?.(message, (body, options) => channel.sendToQueue(replyTo, Buffer.from(body), { correlationId, ...options }));
+    };
+    await channel.consume(queue, take, { noAck: true });
+    return received;
+  }
 }
 
 /**

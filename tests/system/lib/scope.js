@@ -1,4 +1,4 @@
-// What a test starts is undone when it ends, last first. Every helper that starts something takes
+// What a test starts is undone when it ends, last first. Every function that starts something takes
 // the test's context `t` for that; inside describe(), suiteScope() stands in for it.
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';

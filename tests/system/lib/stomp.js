@@ -2,14 +2,9 @@
 import { Client } from '@stomp/stompjs';
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import WebSocket from 'ws';
 import { defer } from './scope.js';
+import { connectWebSocket } from './transports.js';
 import { until, within } from './wait.js';
-
-function dial({ url, socketPath }, path, protocols, options) {
-  const address = socketPath ? `ws+unix://${socketPath}:` : url.replace(/^http/, 'ws');
-  return new WebSocket(address + path, protocols, options);
-}
 
 /** Gathers items by add(), and hands them out in order. */
 function inbox(what) {
@@ -24,7 +19,7 @@ function inbox(what) {
 /** A stompjs client that is not yet activated. `config` is stompjs's. */
 export function makeStompClient(t, target, { path = '/stomp', socket, ...config } = {}) {
   const client = new Client({
-    webSocketFactory: () => dial(target, path, client.stompVersions.protocolVersions(), socket),
+    webSocketFactory: () => connectWebSocket(target, path, socket, client.stompVersions.protocolVersions()),
     reconnectDelay: 0,
     ...config,
   });
@@ -66,7 +61,7 @@ export async function connectStomp(t, target, config) {
 
 /** `frames` gets each WebSocket message as Latin-1 text, and `binary` those that were binary. */
 export async function openStompSocket(t, target, { path = '/stomp', protocols } = {}) {
-  const ws = dial(target, path, protocols);
+  const ws = connectWebSocket(target, path, {}, protocols);
   defer(t, () => ws.terminate());
   const frames = inbox('frames');
   const binary = [];

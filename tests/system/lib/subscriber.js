@@ -9,9 +9,11 @@ import { within } from './wait.js';
 const RECONNECT_MS = 50;
 
 export const isMessage = (event) => 'topic' in event;
+export const isUp = (event) => event.type === 'status' && event.up;
+export const isDown = (event) => event.type === 'status' && !event.up;
 
 /** Trouble that a client rides out, unlike a final refusal or a breach of the protocol. */
-function isPassing(error) {
+export function isPassing(error) {
   if (error instanceof Refusal) return error.status >= 500 || error.error === 'unavailable';
   return /^E[A-Z]+$/.test(error.code);
 }

@@ -48,6 +48,7 @@ export function makeToken(claims, { alg = 'HS256', key = SECRET, kid, header } =
   return `${text}.${signature(text, alg, key).toString('base64url')}`;
 }
 
+export const tokenFor = (sub, seconds = 600) => makeToken({ sub, exp: secondsFromNow(seconds) });
 export const bearer = (token) => ({ authorization: `Bearer ${token}` });
 
 /** An auth section that accepts makeToken()'s tokens, with `more` settings. */

@@ -152,10 +152,10 @@ function jsonp(link) {
 }
 
 /** A `ws` client on its way to `path` of a target. */
-export function connectWebSocket(target, path, options) {
+export function connectWebSocket(target, path, options, protocols = []) {
   const { url, socketPath, ca } = target;
   const address = socketPath ? `ws+unix://${socketPath}:` : url.replace(/^http/, 'ws').replace(/\/$/, '');
-  return new WebSocket(address + path, { ca, ...options });
+  return new WebSocket(address + path, protocols, { ca, ...options });
 }
 
 function websocket(link) {

@@ -147,6 +147,7 @@ static int set_up(void **state)
     (void)state;
     struct settings *settings = settings_new();
     settings->max_connections = 2;
+    settings->max_client_memory = 1 << 30;
     settings->feeds = memory_zeroed(sizeof *settings->feeds);
     settings->feed_count = 1;
     settings->feeds[0] = (struct feed_settings){.name = memory_copy("m", 1),

@@ -1,6 +1,7 @@
 /* The memory that clients make a node hold: subscriptions, unfinished input and unsent output.
- * Each holder has a small share for free, and draws the rest from one pool of max_client_memory bytes.
- * So greedy clients can use up the pool, and still not shut out ordinary ones. Thread: any. */
+ * Each holder has a small share for free, and draws the rest from one pool of max_client_memory
+ * bytes. So greedy clients can use up the pool, and still not shut out ordinary ones. Thread: any.
+ */
 #pragma once
 
 #include "bridge/refusal.h"

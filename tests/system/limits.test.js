@@ -3,10 +3,14 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { openSession } from './lib/bayeux.js';
-import { each, freshVhost, openSocket, openTcp, publicFeed, subscribe } from './lib/index.js';
+import { each, freshVhost, openSocket, openTcp, publicFeed, runHarecast, startRelay, subscribe, until } from './lib/index.js';
 import { MIB, frame, many, startCapped, upgrade } from './lib/rude.js';
+import { openStompSocket } from './lib/stomp.js';
+import { authSection, bearer, makeKey, makeToken, tempFile } from './lib/tokens.js';
 
 const FEEDS = many(65, (i) => `f${i}`);
+const KEYS = many(101, () => makeKey('ES256'));
+const PRIVATE = 'feed "private" { mode = "queue" allow { subscribe = {"mine", "g.{g}"} } }\n';
 
 const poll = async ({ bridge }, subscriptions) => (await bridge.request('/poll?wait=0', { body: JSON.stringify(subscriptions) })).json;
 const pollOne = async (scene, subscription) => {
@@ -25,8 +29,22 @@ async function sendFragments({ t, bridge }, count) {
   const middle = many(count - 2, () => frame(' ', { first: 0x00 }));
   socket.write(upgrade('/ws'));
   socket.write(Buffer.concat([frame('{"op":"unsubscribe","id":1', { first: 0x01 }), ...middle, frame('}', { first: 0x80 })]));
-  const [found] = await socket.received(new RegExp('"ok":true|\x88\x02\x03\xf1'));
+  const [found] = await socket.received(/"ok":true|\x88..\xf1/s);
   return found.includes('ok') ? {} : { message: 'close code 1009' };
+}
+
+async function authenticate({ t, bridge }, token, topic = 'private/mine') {
+  const socket = await openSocket(t, bridge);
+  const answer = await socket.ask({ op: 'auth', id: 1, token });
+  return answer.error ? answer : socket.ask({ op: 'subscribe', id: 2, topic });
+}
+
+/** The longest token of at most `bytes`; base64 has no length of 4n + 1. */
+function tokenOf(bytes) {
+  for (let padding = Math.ceil((bytes * 3) / 4) - 100; ; padding--) {
+    const token = makeToken({ sub: 'u', padding: 'x'.repeat(padding) });
+    if (token.length <= bytes) return token;
+  }
 }
 
 // The limit, what the refusal says, and an attempt at a size that gives the refusal's {message}.
@@ -51,6 +69,15 @@ const LIMITS = {
   }],
   'fragments of a WebSocket message': [16_384, /1009/, sendFragments],
   prefetch: [1000, /1000/, async ({ t, bridge }, prefetch) => (await openSocket(t, bridge)).ask({ op: 'subscribe', id: 1, topic: 'm', prefetch })],
+  'bytes of a cursor': [16_384, /gap/, async (scene, n) => {
+    const { cursor } = await pollOne(scene, {});
+    const { events } = await pollOne(scene, { cursor: `${cursor}~${'x'.repeat(n - 2 * cursor.length)}${cursor.slice(1)}` });
+    return { message: events[0]?.type };
+  }],
+  'bytes of a token': [16_384, /16384/, (scene, n) => authenticate(scene, tokenOf(n + (n % 2)))],
+  'bytes of a sub': [1024, /1024/, (scene, n) => authenticate(scene, makeToken({ sub: 'u'.repeat(n) }))],
+  'values of a list claim': [4096, /grant/, (scene, n) => authenticate(scene, makeToken({ sub: 'u', g: [...Array(n - 1).fill(0), 1] }), 'private/g.1')],
+  'keys of a key set': [100, /key/, (scene, n) => authenticate(scene, makeToken({ sub: 'u' }, KEYS[n - 1]))],
   'channels of a Bayeux session': [1000, /1000 channels/, (scene, n) => subscribeBayeux(scene, many(n, (i) => `/m/${i}`))],
   'feeds of a Bayeux session': [64, /64 feeds/, (scene, n) => subscribeBayeux(scene, FEEDS.slice(0, n).map((feed) => `/${feed}/a`))],
 };
@@ -58,7 +85,8 @@ const LIMITS = {
 test('limits', { concurrency: true }, async (t) => {
   const vhost = await freshVhost(t, 'm');
   const more = FEEDS.map((feed) => `feed "${feed}" { mode = "queue" exchange = "m" bind = "none" public = true }\n`);
-  const bridge = await startCapped(t, publicFeed('m', 'queue', 'headers = "region"') + more.join(''), { vhost });
+  const auth = authSection(t, `jwks = "${tempFile(t, JSON.stringify({ keys: KEYS.map(({ jwk }) => jwk) }))}"`);
+  const bridge = await startCapped(t, publicFeed('m', 'queue', 'headers = "region"') + PRIVATE + more.join('') + auth, { vhost });
 
   await each(t, Object.keys(LIMITS), async (t, name) => {
     const [limit, refusal, attempt] = LIMITS[name];
@@ -72,4 +100,42 @@ test('limits', { concurrency: true }, async (t) => {
     await (await subscribe(t, bridge, 'sse', { topic: FEEDS.slice(0, 64) }, { headers })).resume();
     assert.equal((await bridge.request(`/poll?topic=m&padding=${'x'.repeat(21_000)}`)).status, 414);
   });
+});
+
+test('what may await a broker that does not answer', { concurrency: true }, async (t) => {
+  const vhost = await freshVhost(t, 'm');
+  const relay = await startRelay(t, vhost.broker.port);
+  const config = `publish_rate = 0\nbroker "main" { url = "${vhost.urlVia(relay.port)}" }\n${authSection(t)}\n`;
+  const bridge = await startCapped(t, config + publicFeed('m', 'queue', 'allow { publish = "#" }'));
+  const as = (sub) => ({ headers: bearer(makeToken({ sub })) });
+
+  await t.test('1,024 requests with correlation ids of their own', async (t) => {
+    const socket = await openSocket(t, bridge, '/ws', as('a'));
+    many(1025, (id) => socket.send({ op: 'request', id, topic: 'm/k', correlation_id: 'c', timeout: 300 }));
+    assert.match((await socket.next(1024)).message, /too many requests wait/);
+    assert.deepEqual(socket.inbox.filter(({ message }) => /too many/.test(message)), []);
+  });
+  relay.freeze();
+
+  await each(t, [{ name: '2000 publishes', channel: '/m/k' }, { name: '100 requests', channel: '/service/m/k' }], async (t, { name, channel }) => {
+    const session = await openSession(t, bridge, 'websocket', as(name));
+    session.send(...many(parseInt(name), () => ({ channel, data: 1 })));
+    assert.match((await session.ask({ channel, data: 1 })).error, RegExp(`^429:too_many:${name}`));
+    assert.ok(!session.replies.some(({ error }) => error?.startsWith('429')));
+  });
+  await t.test('10,000 SEND frames', async (t) => {
+    const socket = await openStompSocket(t, bridge);
+    const sends = many(10_001, (i) => `SEND\ndestination:/exchange/m/k\nreceipt:${i}\n\n\0`);
+    socket.send(`CONNECT\npasscode:${makeToken({ sub: 'd' })}\n\n\0${sends.join('')}`);
+    const error = await until(() => socket.frames.items.find((text) => text.startsWith('ERROR')), 'an ERROR');
+    assert.match(error, /10000 SEND frames/);
+    assert.match(error, /receipt-id:10000\n/);
+  });
+  relay.cut();
+});
+
+test('a file that never ends is refused', async () => {
+  const { code, output } = await runHarecast(['-c', '/dev/zero', '--check']);
+  assert.equal(code, 1);
+  assert.match(output, /\/dev\/zero.*large/);
 });

@@ -27,7 +27,7 @@ describe('rude peers', { concurrency: 2 }, () => {
   let vhost;
   let feeds = 0;
   before(async () => {
-    ({ vhost } = await privateBroker(scope, { conf: `max_message_size = ${128 * MIB}` }));
+    ({ vhost } = await privateBroker(scope, { conf: `max_message_size = ${128 * MIB}\nchannel_max = 100` }));
     await vhost.exchange('m');
   });
 
@@ -236,6 +236,25 @@ describe('rude peers', { concurrency: 2 }, () => {
       await until(async () => (await metric(bridge, `feed_messages_in_total{feed="${feed}"`)) === 102, 'all to have come');
     });
     await assertServes();
+  });
+
+  test('the bodies that cost most to decode and to parse', async (t) => {
+    const { bridge, feed } = await setUp(t, { top: 'workers = 1\nmax_message = "1M"' });
+    await assertGrowth(t, bridge, 20 * MIB, async () => {
+      await vhost.publish(feed, 'k', gzipSync(Buffer.alloc(MIB)), { contentEncoding: 'gzip' });
+      await until(() => metric(bridge, 'feed_history_bytes'), 'the zeros, at six bytes each');
+    });
+    await assertGrowth(t, bridge, 100 * MIB, async () => {
+      assert.equal((await bridge.request('/poll', { body: `[${'{},'.repeat(MIB / 3)}{}]` })).json.error, 'too_many');
+    });
+  });
+
+  test('more feeds than the broker allows channels', async (t) => {
+    const config = (count) => many(count, (i) => `feed "many${i}" { mode = "queue" exchange = "m" bind = "none" }\n`).join('');
+    const bridge = await startCapped(t, config(50), { vhost });
+    assert.equal(await metric(bridge, 'feed_up'), 50);
+    await bridge.reload(config(101));
+    await bridge.logged(/is down: .*channel_max/);
   });
 
   test('100 MB, from the broker and from a browser', async (t) => {

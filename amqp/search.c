@@ -74,14 +74,15 @@ int64_t search_start_if_wanted(struct search *search)
     return now_ms;
 }
 
-static void write_again_if_lost(struct search *search)
+/* Only its marker ends a check of a shorter stream, so that one cannot wait for quiet. */
+static void write_again_if_lost(struct search *search, bool is_checking)
 {
     int64_t now_ms = search->source->link->now_ms;
     bool has_failed = scribe_failures(search->scribe) != search->failures;
     bool is_quiet = search->heard_ms < now_ms - REWRITE_MS;
     if (scribe_pending(search->scribe) == 0 &&
         now_ms - search->written_ms >= (has_failed ? RETRY_MS : REWRITE_MS) &&
-        (has_failed || is_quiet))
+        (has_failed || is_quiet || is_checking))
         write_marker(search);
 }
 
@@ -100,7 +101,7 @@ bool search_tick(struct search *search, bool is_checking)
     if (search->has_marker) {
         bool is_in_stream = scribe_pending(search->scribe) == 0 &&
                             scribe_failures(search->scribe) == search->failures;
-        write_again_if_lost(search);
+        write_again_if_lost(search, is_checking);
         if (is_checking || now_ms - search->began_ms < (is_in_stream ? 5 : 1) * MARKER_PATIENCE_MS)
             return false;
     }

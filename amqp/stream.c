@@ -269,6 +269,11 @@ static void consume(struct stream *stream)
     amqp_field_value_t from = rabbit_text(SLICE("first"));
     if (stream->trail.is_checking && survey->has_last)
         from = rabbit_number((int64_t)(anchor < survey->last ? anchor : survey->last));
+
+    /* The probe that went out beside the survey may lie before that chunk. */
+    if (stream->trail.is_checking && survey->has_last && survey->last < anchor &&
+        stream->scribe != NULL)
+        search_write(&stream->search, (struct marker){.kind = MARKER_PROBE});
     stream->channel =
         source_open_channel(source, &handler, source, source->settings->max_message + MARKER_SLACK);
     if (stream->channel != NULL)

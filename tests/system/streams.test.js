@@ -2,8 +2,8 @@
 // Slow: it rolls streams over.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { each, freshVhost, outline, publicFeed, publishAndSettle, startBridge, startRelay, subscribe, until } from './lib/index.js';
-import { CLAIM, MARKER_TYPE, PROPOSAL, VALUES, declareStream, epochOf, markerBody, readStream, rollStream, streamOf } from './lib/streams.js';
+import { each, freshVhost, outline, publicFeed, publishAndSettle, startBridge, startRelay, startTraffic, subscribe, until } from './lib/index.js';
+import { CLAIM, MARKER_TYPE, PROBE, PROPOSAL, VALUES, declareStream, epochOf, markerBody, readStream, rollStream, streamOf } from './lib/streams.js';
 
 const STREAM = streamOf('m');
 const FEED = publicFeed('m', 'stream');
@@ -281,6 +281,25 @@ const CASES = {
     first.attach();
     assert.equal((await reader.next('gap')).reason, 'reset');
     assert.deepEqual(withoutStatus(await load(t, first, { cursor })), ['gap reset', 'ready']);
+  },
+
+  async 'a busy stream that is made again is noticed long before it is as long as the old one'(t) {
+    const vhost = await freshVhost(t, 'm');
+    const bridge = await startBehindRelay(t, vhost, FEED);
+    await vhost.publishAll('m', numbered(0, 4000));
+    await vhost.publish(STREAM, '', markerBody({ kind: PROBE }), { type: MARKER_TYPE }); // a check begins at the last marker
+    await publishAndSettle(t, vhost, bridge, 'm', [['end', 0]]);
+
+    // The consumer asks for the last chunk late, when other messages have followed the probe.
+    bridge.signal('SIGSTOP');
+    await rewrite(vhost, []);
+    await vhost.disconnect(); // its channel still knows the old stream
+    const traffic = startTraffic(t, vhost, 'm');
+    await until(() => traffic.confirmed.length > 0);
+    bridge.relay.delayOldest(100);
+    bridge.signal('SIGCONT');
+    await bridge.logged(/was made again/);
+    assert.ok(traffic.confirmed.length < 3900);
   },
 };
 

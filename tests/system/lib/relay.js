@@ -30,7 +30,7 @@ class Relay {
     const link = { sockets: [client, server], silent: false };
     this.#links.add(link);
     server.on('error', () => {});
-    this.#forward(link, client, server, (chunk) => server.write(chunk));
+    this.#forward(link, client, server, (chunk) => (link.delayMs ? setTimeout(() => server.write(chunk), link.delayMs) : server.write(chunk)));
     this.#forward(link, server, client, (chunk) => this.#deliver(link, client, chunk));
   }
 
@@ -66,6 +66,12 @@ class Relay {
     return new Promise((resolve) => {
       this.#trap = { at: this.delivered + bytes, spring: (link) => resolve(spring(link)) };
     });
+  }
+
+  /** From now on, what the oldest connection's client sends arrives this much later. */
+  delayOldest(ms) {
+    const [oldest] = this.#links;
+    oldest.delayMs = ms;
   }
 
   /** Closes every connection. */

@@ -48,7 +48,8 @@ static const struct setting top[] = {
     {"max_publish", &type_size, TOP(max_publish), .fallback = "1M", .min = "1", .max = "128M",
      .help = "The largest body that a client may publish."},
     {"publish_rate", &type_count, TOP(publish_rate), .fallback = "100", .min = "0",
-     .max = "1000000", .help = "Messages that one client may publish in a second; 0 is no limit."},
+     .max = "1000000",
+     .help = "Messages that one user may publish in a second, on each node; 0 is no limit."},
     {"max_connections", &type_count, TOP(max_connections), .fallback = "100000", .min = "1",
      .max = "10000000",
      .help = "Connections to the `listen` addresses at one time. Further clients are told to try "

@@ -22,17 +22,6 @@ struct bayeux_channels {
     bool is_behind; /* the reader may be before the place where some channel was subscribed */
 };
 
-/* Why a session cannot go on. */
-struct bayeux_ending {
-    char gap[FEED_NAME_MAX + 128]; /* the error for a gap; or empty, and then: */
-    struct refusal why;
-};
-
-static inline enum close_reason bayeux_ending_reason(const struct bayeux_ending *ending)
-{
-    return ending->gap[0] != '\0' ? CLOSE_GAP : CLOSE_DENIED;
-}
-
 /* `names` is an array of strings. Adds all of them or none; each gets what arrives from now on. */
 bool bayeux_channels_add(struct bayeux_channels *channels, const json_t *names,
                          struct refusal *why);
@@ -44,13 +33,9 @@ void bayeux_channels_clear(struct bayeux_channels *channels);
 int64_t bayeux_channels_due(const struct bayeux_channels *channels);
 bool bayeux_channels_open(struct bayeux_channels *channels, struct refusal *why);
 
-/* Whether a read may give something. */
-bool bayeux_channels_are_owed(const struct bayeux_channels *channels);
-
-/* Appends events until `out` has about `limit` bytes. False, with `ending`, if nothing can follow
- * them. */
-bool bayeux_channels_read(struct bayeux_channels *channels, struct output *out, size_t limit,
-                          struct bayeux_ending *ending);
+/* Whether it has this channel, and had it when the message at this offset arrived. */
+bool bayeux_channels_had(const struct bayeux_channels *channels, struct slice name,
+                         uint64_t offset);
 
 /* Replaces `cursor` with the place after the last event. */
 void bayeux_channels_tell(const struct bayeux_channels *channels, struct buffer *cursor);

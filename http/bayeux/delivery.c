@@ -62,7 +62,7 @@ static void returned(struct bayeux_parcel *parcel)
         send_again(session, delivery->doubted - 1);
     else if (parcel->line->is_socket && !delivery->uses_ack)
         settle(session, delivery->doubted);
-    if (!parcel->claimed || bayeux_channels_are_owed(&session->channels) ||
+    if (!parcel->claimed || bayeux_events_are_owed(&session->channels) ||
         session->request_count > 0)
         bayeux_session_wake(session);
 }
@@ -175,11 +175,11 @@ static bool read_batch(struct bayeux_session *session, struct output *out)
         bayeux_channels_tell(channels, &delivery->start);
     bayeux_outbox_read(session, out, before + room / 2, delivery->batch + 1);
     struct bayeux_ending ending;
-    if (!bayeux_channels_read(channels, out, before + room, &ending))
+    if (!bayeux_events_read(channels, out, before + room, &ending))
         bayeux_session_end(session, &ending, bayeux_ending_reason(&ending));
     if (output_size(out) == before) {
         /* A read is bounded, and may have found nothing so far. */
-        if (bayeux_channels_are_owed(channels))
+        if (bayeux_events_are_owed(channels))
             bayeux_session_wake(session);
         return false;
     }
@@ -207,7 +207,7 @@ static void send_batch(struct bayeux_session *session, struct bayeux_line *line,
 static void add_connect_reply(struct bayeux_session *session, const struct bayeux_message *connect)
 {
     const struct bayeux_delivery *delivery = &session->delivery;
-    bool may_pause = delivery->is_crowded && !bayeux_channels_are_owed(&session->channels);
+    bool may_pause = delivery->is_crowded && !bayeux_events_are_owed(&session->channels);
     char ack[32] = "";
     if (delivery->uses_ack)
         (void)snprintf(ack, sizeof ack, "\"ack\":%ju", (uintmax_t)delivery->batch);

@@ -103,7 +103,7 @@ static void open_reader(struct bayeux_session *session)
 
     /* A read without room: a reader that is owed nothing then keeps up until the next connect. */
     if (!bayeux_channels_open(&session->channels, &ending.why) ||
-        !bayeux_channels_read(&session->channels, out, 0, &ending))
+        !bayeux_events_read(&session->channels, out, 0, &ending))
         bayeux_session_end(session, &ending, bayeux_ending_reason(&ending));
 }
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "bridge/hash.h"
-#include "http/bayeux/channels.h"
 #include "http/bayeux/delivery.h"
+#include "http/bayeux/events.h"
 #include "http/bayeux/reply.h"
 
 enum {

@@ -1,9 +1,14 @@
 #include "amqp/intake.h"
 
+#include <sodium.h>
+
 #include "amqp/fields.h"
-#include "bridge/journal.h"
 #include "bridge/pattern.h"
 #include "bridge/text.h"
+
+enum {
+    DIGEST_BYTES = 8
+};
 
 static json_t *expose(const struct strings *names, const amqp_basic_properties_t *properties,
                       json_t *(*find)(const amqp_basic_properties_t *, const char *))
@@ -59,6 +64,28 @@ static void add_key_word(struct buffer *key, const amqp_field_value_t *field)
     json_decref(value);
 }
 
+/* Puts `~~` and a digest in its place, which no escaped value spells; or, among so many words that
+ * even that is too long, nothing. Wildcards still match it, and keys that differed still do. */
+static void shorten_longest_word(struct buffer *key)
+{
+    struct slice rest = buffer_slice(key);
+    struct slice longest = {rest.data, 0};
+    for (struct slice word; slice_split(&rest, '.', &word);)
+        longest = word.len > longest.len ? word : longest;
+
+    unsigned char digest[crypto_generichash_BYTES_MIN];
+    char stand_in[2 + 2 * DIGEST_BYTES + 1] = "~~";
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)longest.data, longest.len,
+                       NULL, 0);
+    sodium_bin2hex(stand_in + 2, sizeof stand_in - 2, digest, DIGEST_BYTES);
+
+    size_t at = (size_t)(longest.data - key->data);
+    size_t len = longest.len > strlen(stand_in) ? strlen(stand_in) : 0;
+    memcpy(key->data + at, stand_in, len);
+    memmove(key->data + at + len, longest.data + longest.len, key->len - at - longest.len);
+    key->len = longest.len > 0 ? key->len - (longest.len - len) : KEY_MAX;
+}
+
 struct entry *intake_message(const struct feed_settings *feed, const struct delivery *delivery,
                              int64_t now_ms)
 {
@@ -73,14 +100,9 @@ struct entry *intake_message(const struct feed_settings *feed, const struct deli
             buffer_add_byte(&key, '.');
         add_key_word(&key, fields_find_header(delivery->properties, feed->key_headers.items[i]));
     }
-    struct entry *entry = NULL;
-    if (key.len <= KEY_MAX)
-        entry = intake_as(feed, delivery, buffer_slice(&key), now_ms);
-    else
-        journal(JOURNAL_WARNING,
-                "feed %s: dropped a message whose key_headers make a key of %zu bytes; have its "
-                "publisher keep them within %d",
-                feed->name, key.len, KEY_MAX);
+    while (key.len > KEY_MAX)
+        shorten_longest_word(&key);
+    struct entry *entry = intake_as(feed, delivery, buffer_slice(&key), now_ms);
     buffer_free(&key);
     return entry;
 }

@@ -65,7 +65,7 @@ const CASES = {
         ['', 2, { headers: { site: 'x'.repeat(300), device: 7 } }],
         ['', 3, { headers: { device: true } }],
       ],
-      [['headers/a~2Eb~23.7', 1], ['headers/.true', 3]],
+      [['headers/a~2Eb~23.7', 1], ['headers/~~c2f093e41879e412.7', 2], ['headers/.true', 3]],
     );
   },
 

@@ -152,7 +152,7 @@ export async function inflict(stage, fault, random) {
       else assert.ok(mayGap || account.gaps === gaps, `${account.name} had a needless gap`);
     }
   } catch (error) {
-    const story = logs().map((log) => log.replace(/.*(reloaded|spare).*\n/g, '').slice(-3000));
+    const story = logs().map((log) => log.replace(/.*(reloaded|spare|no login).*\n/g, '').slice(-3000));
     throw new Error(`${fault.name}: ${error.message.split('\n')[0]}\nsteady node:\n${story[0]}\nother node:\n${story[1]}`, { cause: error.message.length < 1000 ? error : undefined });
   }
 }

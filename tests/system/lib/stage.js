@@ -7,6 +7,7 @@ import { startBridge } from './bridge.js';
 import { privateBroker } from './broker.js';
 import { startRelay } from './relay.js';
 import { defer } from './scope.js';
+import { readStream, streamOf } from './streams.js';
 import { MODES, publicFeed, startTraffic } from './traffic.js';
 import { until } from './wait.js';
 import { startWitnesses } from './witness.js';
@@ -73,6 +74,8 @@ class Node {
 class Stage {
   /** Stretches [after, through] of the queue feed's traffic in which a node may have had no binding. */
   unbound = [];
+  /** Numbers that the broker confirmed and did not put into the stream, as 3.10 may while it starts. */
+  dropped = new Set();
 
   get nodes() {
     return [this.steady, this.other];
@@ -94,8 +97,23 @@ class Stage {
     const hasFailed = () => [...this.nodes, ...this.witnesses].find(({ failure }) => failure)?.failure;
     await until(() => hasFailed() || behind().length === 0, () => `messages for ${behind().map(({ name }) => name).join(', ')}`);
     assert.ifError(hasFailed());
-    const isBound = (n) => !this.unbound.some(([after, through]) => n > after && n <= through);
-    for (const account of accounts) account.check((n) => account.traffic.feed === 'stream' || isBound(n));
+    for (const account of accounts) {
+      const missed = account.takeMissed();
+      const isStream = account.traffic.feed === 'stream';
+      if (isStream) await this.#findDropped(missed);
+      const neverCame = (n) => (isStream ? this.dropped.has(n) : this.unbound.some(([after, through]) => n > after && n <= through));
+      const owed = missed.filter((n) => !neverCame(n));
+      assert.ok(owed.length === 0, `${account.name} missed ${owed.length} from ${owed[0]} without a gap`);
+    }
+  }
+
+  /** Asks the stream itself which of these numbers never reached it. */
+  async #findDropped(numbers) {
+    if (numbers.every((n) => this.dropped.has(n))) return;
+    const records = await readStream(this.broker.vhost, streamOf('stream'));
+    const held = records.filter(({ fields }) => fields.exchange === 'stream').map(({ content }) => Number(content));
+    const isHeld = new Set(held);
+    for (const n of numbers) if (n > held[0] && !isHeld.has(n)) this.dropped.add(n);
   }
 
   /** Sends the witnesses away, and waits until the steady node has only the descriptors it began with. */

@@ -92,7 +92,7 @@ class Account {
   last = 0;
   gaps = 0;
   received = 0;
-  /** Numbers passed over with no gap, as [after, before]. None of them may turn out confirmed. */
+  /** Numbers passed over with no gap, as [after, before]. */
   #holes = [];
   /** From a gap to the next message: whatever is confirmed at this index or later is owed. */
   #owedFrom = Infinity;
@@ -119,12 +119,9 @@ class Account {
     this.received++;
   }
 
-  /** `isPromised(n)` may excuse a confirmed number. */
-  check(isPromised) {
-    for (const [after, before] of this.#holes.splice(0)) {
-      const missed = this.traffic.confirmed.find((n) => n > after && n < before && isPromised(n));
-      assert.equal(missed, undefined, `${this.name} went from ${after} to ${before} without a gap`);
-    }
+  /** The confirmed numbers that were passed over with no gap, since the last call. */
+  takeMissed() {
+    return this.#holes.splice(0).flatMap(([after, before]) => this.traffic.confirmed.filter((n) => n > after && n < before));
   }
 }
 

@@ -48,6 +48,7 @@ test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {
   const total = (name) => sum(accounts.map((account) => account[name]));
   t.diagnostic(`${stage.witnesses.length} readers, ${total('received')} deliveries, ${total('gaps')} gaps`);
   t.diagnostic(`${sum(stage.nodes.map((node) => node.reloads))} reloads`);
+  t.diagnostic(`the broker confirmed ${stage.dropped.size} messages that its stream lacks`);
 
   const inMiB = (bytes) => (bytes / MIB).toFixed(1);
   t.diagnostic(`MiB after each quarter: ${settled.map(inMiB).join(', ')}; at most ${inMiB(Math.max(...resident))}`);

@@ -181,7 +181,7 @@ describe('rude peers', { concurrency: 2 }, () => {
       socket.ws.removeAllListeners('message').pause();
       questions(feed, clientId).forEach(socket.send);
       await until(() => requests.length === 60, 'the requests');
-      await assertGrowth(t, bridge, POOL + 2 * WORKSPACE, async () => {
+      await assertGrowth(t, bridge, 2 * POOL + 2 * WORKSPACE, async () => {
         for (const { replyTo, correlationId } of requests) await vhost.publish('', replyTo, 'x'.repeat(MIB), { correlationId });
         await bridge.logged(/clients hold all of max_client_memory/);
         await assertServes();

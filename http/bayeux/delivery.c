@@ -27,6 +27,12 @@ static void send_again(struct bayeux_session *session, uint64_t received)
 static void settle(struct bayeux_session *session, uint64_t received)
 {
     struct bayeux_delivery *delivery = &session->delivery;
+    if (received > delivery->settled && received <= delivery->forgotten) {
+        static const struct bayeux_ending lost_place = {
+            .gap = "410:gap:The session has lost its place among repeated connects"};
+        bayeux_session_end(session, &lost_place, CLOSE_GAP);
+    }
+    delivery->settled = received > delivery->settled ? received : delivery->settled;
     for (size_t i = 0; i < COUNT_OF(delivery->ends); i++) {
         struct bayeux_batch_end *end = &delivery->ends[i];
         if (end->batch == received && received > 0) {
@@ -162,6 +168,21 @@ void bayeux_delivery_connect(struct bayeux_session *session, struct bayeux_messa
 
 /* ---- Sending ---- */
 
+/* Connects that the client has given up on may arrive late and in any order. Each gets a batch, and
+ * the client may acknowledge any one of those. */
+static void note_end(struct bayeux_session *session)
+{
+    struct bayeux_delivery *delivery = &session->delivery;
+    struct bayeux_batch_end *oldest = delivery->ends;
+    for (size_t i = 1; i < COUNT_OF(delivery->ends); i++)
+        if (delivery->ends[i].batch < oldest->batch)
+            oldest = &delivery->ends[i];
+    if (oldest->batch > 0)
+        delivery->forgotten = oldest->batch;
+    oldest->batch = delivery->batch;
+    bayeux_channels_tell(&session->channels, &oldest->cursor);
+}
+
 /* Appends the next batch; false if there is nothing for one. */
 static bool read_batch(struct bayeux_session *session, struct output *out)
 {
@@ -184,12 +205,8 @@ static bool read_batch(struct bayeux_session *session, struct output *out)
         return false;
     }
     delivery->doubted = ++delivery->batch;
-    if (delivery->uses_ack) {
-        struct bayeux_batch_end *end =
-            &delivery->ends[delivery->ends[1].batch < delivery->ends[0].batch];
-        end->batch = delivery->batch;
-        bayeux_channels_tell(channels, &end->cursor);
-    }
+    if (delivery->uses_ack)
+        note_end(session);
     return true;
 }
 

@@ -21,11 +21,12 @@ struct bayeux_delivery {
     struct buffer start; /* the cursor after what the client is known to have */
 
     /* A connect that was held up on its way can make a batch seem lost which is acknowledged
-     * afterwards, so the last two keep the cursors of their ends. */
+     * afterwards, so the last few keep the cursors of their ends. */
     struct bayeux_batch_end {
         uint64_t batch;
         struct buffer cursor;
-    } ends[2];
+    } ends[8];
+    uint64_t settled, forgotten; /* the last batch acknowledged, and the last that lost its end */
 
     struct buffer connect_id; /* of the last connect */
     bool connect_ids_differ;

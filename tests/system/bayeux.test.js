@@ -250,6 +250,21 @@ const once = {
     assert.ok((await peer.reply(id)).ext.timesync.p < 25_000);
   },
 
+  async 'connects that arrive after their successor repeat nothing, or end the session'({ t, bridge, vhost, w }) {
+    for (const late of [3, 20]) {
+      const peer = await openSession(t, bridge, 'long-polling', { ext: { ack: true }, channels: `/m/${w}/${late}` });
+      const { ext: before } = await peer.connect({ advice: { timeout: 0 } });
+      await vhost.publish('m', `${w}.${late}`, 1);
+      const { ext: received } = await peer.connect({ ext: before });
+      for (let i = 0; i < late; i++) await peer.connect({ ext: before });
+      peer.events.length = 0;
+      await vhost.publish('m', `${w}.${late}`, 2);
+      const reply = await peer.connect({ ext: received });
+      assert.deepEqual(peer.events.map(({ data }) => data), late === 3 ? [2] : []);
+      if (late > 3) assertRefused(reply, /^410:gap/);
+    }
+  },
+
   async 'of the tabs of a browser one holds a connect, and all receive'({ t, bridge, vhost, w }) {
     const [cookie] = (await exchange(bridge, 'long-polling', JSON.stringify(HANDSHAKE))).headers['set-cookie'];
     assert.match(cookie, /^BAYEUX_BROWSER=\w{32}; Path=\/bayeux; HttpOnly/);

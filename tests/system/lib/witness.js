@@ -65,7 +65,7 @@ async function bayeux(link, connectionType, send) {
       link.batch([...reply.events, { type: 'gap', feed }], '');
       return;
     }
-    link.batch(reply.events, { clientId, ack: reply.ext.ack });
+    link.batch(reply.events, { clientId, ack: reply.ext?.ack ?? ack });
     await link.unpaused();
   }
 }

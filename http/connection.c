@@ -9,6 +9,9 @@
 enum {
     /* For a head, and again for a body, however steadily they trickle in. */
     ARRIVAL_MS = 75000,
+    /* After a hang-up, when all that will come is here. libmicrohttpd misses one that arrives
+     * together with the last bytes. */
+    LAST_BYTES_MS = 3000,
     BODY_OVERHEAD = 65536,
     /* An oversized body is read and dropped up to this, so that the refusal is not lost to a reset.
      */
@@ -25,11 +28,21 @@ static void watch_for_hang_up(struct connection *connection)
         shutdown(connection->arrival.fd, SHUT_RDWR);
 }
 
+static void expect_input(struct connection *connection)
+{
+    struct loop *loop = connection->loop;
+    connection->deadline_ms = loop->now_ms + (connection->hung_up ? LAST_BYTES_MS : ARRIVAL_MS);
+    if (connection->timer.place == 0 || connection->hung_up)
+        timer_set(loop, &connection->timer, connection->deadline_ms);
+}
+
 static void on_hang_up(struct watch *watch, uint32_t events)
 {
     struct connection *connection = CONTAINER_OF(watch, struct connection, watch);
     (void)events;
     connection->hung_up = true;
+    if (connection->deadline_ms != NEVER)
+        expect_input(connection);
     connection_abandon(connection);
 }
 
@@ -48,13 +61,6 @@ void connection_abandon(struct connection *connection)
         return;
     tell_abandoned(request);
     request_respond(request, 0, NULL, NULL);
-}
-
-static void expect_by(struct connection *connection, int64_t deadline_ms)
-{
-    connection->deadline_ms = deadline_ms;
-    if (connection->timer.place == 0)
-        timer_set(connection->loop, &connection->timer, deadline_ms);
 }
 
 static void check_deadline(struct timer *timer)
@@ -97,7 +103,7 @@ struct connection *connection_new(struct loop *loop, struct daemon *daemon,
                                       .timer.fire = check_deadline};
     list_init(&connection->link);
     watch_for_hang_up(connection);
-    expect_by(connection, loop->now_ms + ARRIVAL_MS);
+    expect_input(connection);
     return connection;
 }
 
@@ -188,7 +194,7 @@ static void begin(struct connection *connection, const char *path, const char *m
                                 .path = path};
     connection->has_request = true;
     connection->loop->daemons->request_count++;
-    expect_by(connection, connection->loop->now_ms + ARRIVAL_MS);
+    expect_input(connection);
 
     uint64_t announced;
     if (!slice_to_number(slice_of(request_header(request, "Content-Length")), 10, &announced) ||
@@ -265,5 +271,5 @@ void connection_on_completed(void *context, struct MHD_Connection *handle, void 
     request->connection->answer = NULL;
     request->connection->has_request = false;
     request->loop->daemons->request_count--;
-    expect_by(request->connection, request->loop->now_ms + ARRIVAL_MS);
+    expect_input(request->connection);
 }

@@ -1,7 +1,8 @@
 // Each kind of fault once, in a seeded order, under readers on every transport and protocol.
 // Slow: it waits for heartbeats to run out, and restarts a broker of its own.
 import test from 'node:test';
-import { FAULTS, inflict, planFaults, seeded } from './lib/faults.js';
+import { FAULTS, inflict, planFaults } from './lib/faults.js';
+import { seeded } from './lib/numbers.js';
 import { setStage } from './lib/stage.js';
 
 const SEED = process.env.HARECAST_SEED ?? '1';

@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { openSession } from './lib/bayeux.js';
-import { each, freshVhost, openSocket, openTcp, publicFeed, runHarecast, startRelay, subscribe, until } from './lib/index.js';
-import { MIB, frame, many, startCapped, upgrade } from './lib/rude.js';
+import { each, freshVhost, many, openSocket, openTcp, publicFeed, runHarecast, startRelay, subscribe, until } from './lib/index.js';
+import { MIB, frame, startCapped, upgrade } from './lib/rude.js';
 import { openStompSocket } from './lib/stomp.js';
 import { authSection, bearer, makeKey, makeToken, tempFile } from './lib/tokens.js';
 
@@ -118,7 +118,8 @@ test('what may await a broker that does not answer', { concurrency: true }, asyn
   relay.freeze();
 
   await each(t, [{ name: '2000 publishes', channel: '/m/k' }, { name: '100 requests', channel: '/service/m/k' }], async (t, { name, channel }) => {
-    const session = await openSession(t, bridge, 'websocket', as(name));
+    // With acknowledgements, a request that fails early still counts until the next connect.
+    const session = await openSession(t, bridge, 'websocket', { ...as(name), ext: { ack: true } });
     session.send(...many(parseInt(name), () => ({ channel, data: 1 })));
     assert.match((await session.ask({ channel, data: 1 })).error, RegExp(`^429:too_many:${name}`));
     assert.ok(!session.replies.some(({ error }) => error?.startsWith('429')));

@@ -7,11 +7,11 @@ import { before, describe, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { openPeer, openSession } from './lib/bayeux.js';
 import {
-  assertRoundTrip, openSocket, openTcp, outline, privateBroker, publicFeed, publishAndSettle, subscribe, subscribeAll,
-  suiteScope, until, within,
+  assertRoundTrip, many, openSocket, openTcp, outline, privateBroker, publicFeed, publishAndSettle, subscribe,
+  subscribeAll, suiteScope, until, within,
 } from './lib/index.js';
 import {
-  KIB, MIB, assertGrowth, blurt, frame, get, greedyOpenings, many, metric, poolIsEmpty, post, startCapped, unsentInKernel,
+  KIB, MIB, assertGrowth, blurt, frame, get, greedyOpenings, metric, poolIsEmpty, post, startCapped, unsentInKernel,
   upgrade,
 } from './lib/rude.js';
 import { authSection, bearer, makeToken } from './lib/tokens.js';
@@ -85,6 +85,18 @@ describe('rude peers', { concurrency: 2 }, () => {
     sockets.forEach((socket) => socket.destroy());
     await poolIsEmpty(bridge);
     assert.ok((await metric(bridge, 'closes_total{reason="full"')) > 0);
+  });
+
+  test('a hang-up that arrives together with half a request', async (t) => {
+    const { bridge, assertServes } = await setUp(t);
+    const { sockets } = bridge;
+    const peers = await Promise.all(['GET /ev', post('/poll', MIB)].map((start) => blurt(t, bridge, start)));
+    await assertServes();
+    bridge.signal('SIGSTOP');
+    await Promise.all(peers.map((peer) => once(peer.end('x'.repeat(100)), 'finish')));
+    bridge.signal('SIGCONT');
+    await within(Promise.all(peers.map((peer) => once(peer.resume(), 'end'))), 'them to be closed before the idle limit', 40_000);
+    await until(() => bridge.sockets <= sockets);
   });
 
   test('when greedy subscribers have used up the pool, large requests are told so and small ones work', async (t) => {

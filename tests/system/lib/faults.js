@@ -2,18 +2,11 @@
 // the timing is the machine's.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { streamOf } from './streams.js';
 import { MODES } from './traffic.js';
 import { until, within } from './wait.js';
 
 const LOST = /lost the connection .* for consuming/;
-
-/** A function that gives whole numbers below its argument. */
-export function seeded(seed) {
-  let count = 0;
-  return (below) => createHash('sha256').update(`${seed} ${count++}`).digest().readUInt32BE() % below;
-}
 
 /** Runs `act`, and waits until each of `nodes` has logged `pattern` since. */
 async function provoke(nodes, pattern, act) {

@@ -10,7 +10,6 @@ import { until, within } from './wait.js';
 
 export const KIB = 1 << 10;
 export const MIB = 1 << 20;
-export const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 
 const CAP_MIB = 2048;
 const SANITIZER = readFileSync(HARECAST).toString('latin1').match(/lib([at]san)\.so/)?.[1];

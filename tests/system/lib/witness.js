@@ -6,6 +6,7 @@ import { on, once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { openRequest, readResponse } from './request.js';
 import { defer } from './scope.js';
+import { isPassing } from './subscriber.js';
 import { CLIENTS, Refusal, connectWebSocket } from './transports.js';
 
 const PACE_MS = 100; // between reads, so that forty readers fit into one process
@@ -14,8 +15,6 @@ const SILENCE_MS = 2500; // bridges under test need a heartbeat well below this
 const IN_FLIGHT = 3; // the most that Traffic has sent and not yet recorded
 
 const dropped = (why) => Object.assign(new Error(why), { code: 'EDROPPED' });
-const isPassing = (error) =>
-  error instanceof Refusal ? error.status >= 500 || error.error === 'unavailable' : /^E[A-Z]+$/.test(error.code);
 
 /** {send, next}: next() gives the text of one message, and throws once the socket has closed. */
 async function dial(link, path) {

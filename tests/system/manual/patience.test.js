@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 import { openSession } from '../lib/bayeux.js';
-import { defer, freshVhost, publicFeed, publishAndSettle, subscribe, until } from '../lib/index.js';
+import { defer, freshVhost, many, publicFeed, publishAndSettle, subscribe, until } from '../lib/index.js';
 import {
-  KIB, MIB, assertGrowth, blurt, frame, get, greedyOpenings, many, metric, poolIsEmpty, post, startCapped, unsentInKernel,
+  KIB, MIB, assertGrowth, blurt, frame, get, greedyOpenings, metric, poolIsEmpty, post, startCapped, unsentInKernel,
   upgrade,
 } from '../lib/rude.js';
 

@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync, readdirSync } from 'node:fs';
 import test from 'node:test';
-import { freshVhost, openSocket, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
-import { MIB, many, metric } from '../lib/rude.js';
+import { freshVhost, many, openSocket, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
+import { MIB, metric } from '../lib/rude.js';
 
 const RATIO_MAX = 20; // ten, and as much again for caches that the larger size no longer fits
 const HOLD_MAX_MS = 250;

@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import test from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
-import { FAULTS, inflict, planFaults, seeded } from '../lib/faults.js';
+import { FAULTS, inflict, planFaults } from '../lib/faults.js';
+import { seeded } from '../lib/numbers.js';
 import { setStage } from '../lib/stage.js';
 
 const SEED = process.env.HARECAST_SEED ?? randomInt(1e9);

@@ -16,15 +16,20 @@ const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 
 /**
  * The steady node's memory in a state that can be had again: with empty histories, and after the
- * rush of connections that makes it give free memory back to the system.
+ * rush of connections and the quiet that make it give free memory back to the system.
  */
 async function settledBytes(stage, random) {
-  const { bridge, uplink } = stage.steady;
+  const { bridge, door, uplink } = stage.steady;
   await inflict(stage, FAULTS.find(({ resets }) => resets), random);
   await inflict(stage, { name: 'the broker link is cut', act: () => uplink.cut() }, random);
+  door.targetPort = null;
+  door.cut();
   for (let i = 0; i < 1000; i++) await bridge.request('/');
   await delay(1500);
-  return bridge.residentBytes;
+  const bytes = bridge.residentBytes;
+  door.targetPort = bridge.port;
+  await stage.flowing();
+  return bytes;
 }
 
 test(`${COUNT} faults (HARECAST_SEED=${SEED})`, async (t) => {

@@ -34,20 +34,23 @@ describe('rude peers', { concurrency: 2 }, () => {
   /** A bridge with the feed `m` for bystanders, and `feed` for this test alone. */
   async function setUp(t, { top = '', settings = '' } = {}) {
     const feed = `f${feeds++}`;
-    await vhost.exchange(feed);
-    const config = `max_client_memory = "${POOL}"\n${top}\n${publicFeed('m', 'queue')}${publicFeed(feed, 'queue', settings)}`;
+    const aside = `${feed}-aside`; // RabbitMQ 4 nacks what is also routed to a bridge that is just exiting
+    for (const name of [feed, aside]) await vhost.exchange(name);
+    const shared = `feed "m" { mode = "queue" exchange = "${aside}" bind = "#" public = true }\n`;
+    const config = `max_client_memory = "${POOL}"\n${top}\n${shared}${publicFeed(feed, 'queue', settings)}`;
     const bridge = await startCapped(t, config, { vhost });
     const key = `${feed}.bystander`;
     const bystanders = await subscribeAll(t, bridge, { topic: `m/${key}` }, { transports: ['sse', 'long-poll', 'websocket'] });
     const assertServes = async () => {
-      await vhost.publish('m', key, 'still here');
+      await vhost.publish(aside, key, 'still here');
       for (const reader of bystanders) assert.deepEqual(outline(await reader.take(1)), ['still here'], reader.transport);
     };
-    return { bridge, feed, assertServes };
+    const roundTrip = (options) => assertRoundTrip(t, { publishAll: (_, messages) => vhost.publishAll(aside, messages) }, bridge, options);
+    return { bridge, feed, assertServes, roundTrip };
   }
 
   test(`${STALLED} readers that never read`, async (t) => {
-    const { bridge, feed, assertServes } = await setUp(t);
+    const { bridge, feed, assertServes, roundTrip } = await setUp(t);
     await publishAndSettle(t, vhost, bridge, feed, many(3000, (i) => [i < 2999 ? 'k' : 'end', 'x'.repeat(1000)]));
     const openings = greedyOpenings(feed);
     const sockets = [];
@@ -59,7 +62,7 @@ describe('rude peers', { concurrency: 2 }, () => {
     const unsent = unsentInKernel(bridge);
     t.diagnostic(`the kernel holds at most ${Math.round(Math.max(...unsent) / KIB)} KiB for one`);
     assert.ok(Math.max(...unsent) <= KERNEL_UNSENT);
-    await assertRoundTrip(t, vhost, bridge, { transports: ['sse', 'long-poll', 'websocket'] });
+    await roundTrip({ transports: ['sse', 'long-poll', 'websocket'] });
     sockets.forEach((socket) => socket.destroy());
     await poolIsEmpty(bridge);
   });
@@ -100,7 +103,7 @@ describe('rude peers', { concurrency: 2 }, () => {
   });
 
   test('when greedy subscribers have used up the pool, large requests are told so and small ones work', async (t) => {
-    const { bridge, feed, assertServes } = await setUp(t);
+    const { bridge, feed, assertServes, roundTrip } = await setUp(t);
     const topics = (name, count) => many(count, (i) => `${feed}/${i}.${name}.*.${'x'.repeat(220)}`);
     const hogs = await Promise.all(many(20, () => openSocket(t, bridge)));
     await assertGrowth(t, bridge, POOL + 20 * CONNECTION + WORKSPACE, async () => {
@@ -122,7 +125,7 @@ describe('rude peers', { concurrency: 2 }, () => {
     talker.send(' '.repeat(100_000));
     assert.equal(await talker.closed(), 1013);
     await assertServes();
-    await assertRoundTrip(t, vhost, bridge);
+    await roundTrip();
     [...hogs, last].forEach(({ ws }) => ws.terminate());
     await poolIsEmpty(bridge);
   });

@@ -16,6 +16,7 @@ enum {
     RUNS_MAX = 4, /* in a row; an answer to a resumed request takes up to three */
     TRIM_AFTER = 256,
     TRIM_QUIET_MS = 500,
+    TRIM_LATEST_MS = 30000,
 };
 
 struct daemon {
@@ -84,6 +85,16 @@ static void trim(struct timer *timer)
     malloc_trim(0);
 }
 
+/* Waits for the rush to end, but not for ever on a node where connections always come and go. */
+static void note_close(struct daemons *daemons)
+{
+    struct loop *loop = daemons->loop;
+    if (++daemons->closed_since_trim == TRIM_AFTER)
+        daemons->trim_by_ms = loop->now_ms + TRIM_LATEST_MS;
+    if (daemons->closed_since_trim >= TRIM_AFTER && loop->now_ms < daemons->trim_by_ms)
+        timer_set(loop, &daemons->trim_timer, loop->now_ms + TRIM_QUIET_MS);
+}
+
 static void on_connection(void *context, struct MHD_Connection *handle, void **socket_context,
                           enum MHD_ConnectionNotificationCode code)
 {
@@ -103,8 +114,7 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
         list_append(&daemons->with_room[daemon->tls], &daemon->room_link);
     if (!connection->arrival.admin)
         loop->server->connections--;
-    if (++daemons->closed_since_trim >= TRIM_AFTER)
-        timer_set(loop, &daemons->trim_timer, loop->now_ms + TRIM_QUIET_MS);
+    note_close(daemons);
     connection_free(connection);
 }
 

@@ -11,6 +11,7 @@ struct daemons {
     const struct arrival *arriving; /* while libmicrohttpd takes it on */
     size_t request_count;           /* begun and not completed */
     struct timer trim_timer;
+    int64_t trim_by_ms;
     unsigned closed_since_trim;
 };
 

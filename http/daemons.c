@@ -10,8 +10,7 @@
 
 enum {
     CONNECTIONS_EACH = 128,
-    POOL_BYTES =
-        20 << 10, /* holds a head of 8 KiB even when it is all cookies, which count twice */
+    POOL_BYTES = 20 << 10, /* for a head of 8 KiB that is all cookies, which count twice */
     IDLE_SECONDS = 60,
     RUNS_MAX = 4, /* in a row; an answer to a resumed request takes up to three */
     TRIM_AFTER = 256,

@@ -8,6 +8,7 @@
 
 enum {
     EVENTS_MAX = 512,
+    CACHE_LINE = 64,
     TASKS_MS = 2, /* then the loop looks for new messages and input again */
 };
 
@@ -137,12 +138,21 @@ static void handle_events(struct loop *loop, int patience_ms)
     loop->event_count = 0;
 }
 
+/* A task is embedded in what it works on, which a round of ten thousand writes has pushed out of
+ * the cache. The running task's system call hides the wait for it. */
+static void prefetch_around(const struct list *next_task)
+{
+    for (ptrdiff_t at = -CACHE_LINE; at < 6 * CACHE_LINE; at += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)next_task + at), 1);
+}
+
 static void run_tasks(struct loop *loop)
 {
     int64_t end_ms = loop->now_ms + TASKS_MS;
     while (!list_is_empty(&loop->tasks) && loop->now_ms < end_ms) {
         struct task *task = CONTAINER_OF(loop->tasks.next, struct task, link);
         task_cancel(task);
+        prefetch_around(loop->tasks.next);
         task->run(task);
         loop->now_ms = clock_now();
     }

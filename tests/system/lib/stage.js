@@ -7,7 +7,7 @@ import { startBridge } from './bridge.js';
 import { privateBroker } from './broker.js';
 import { startRelay } from './relay.js';
 import { defer } from './scope.js';
-import { readStream, streamOf } from './streams.js';
+import { neverStored } from './streams.js';
 import { MODES, publicFeed, startTraffic } from './traffic.js';
 import { until } from './wait.js';
 import { startWitnesses } from './witness.js';
@@ -107,13 +107,9 @@ class Stage {
     }
   }
 
-  /** Asks the stream itself which of these numbers never reached it. */
   async #findDropped(numbers) {
     if (numbers.every((n) => this.dropped.has(n))) return;
-    const records = await readStream(this.broker.vhost, streamOf('stream'));
-    const held = records.filter(({ fields }) => fields.exchange === 'stream').map(({ content }) => Number(content));
-    const isHeld = new Set(held);
-    for (const n of numbers) if (n > held[0] && !isHeld.has(n)) this.dropped.add(n);
+    for (const n of await neverStored(this.broker.vhost, 'stream', numbers)) this.dropped.add(n);
   }
 
   /** Sends the witnesses away, and waits until the steady node has only the descriptors it began with. */

@@ -52,6 +52,14 @@ export async function readStream(vhost, queue) {
   return records.slice(0, records.findIndex(isEnd));
 }
 
+/** Asks the stream itself which of these confirmed numbers never reached it. */
+export async function neverStored(vhost, feed, numbers) {
+  const records = await readStream(vhost, streamOf(feed));
+  const held = records.filter(({ fields }) => fields.exchange === feed).map(({ content }) => Number(content));
+  const isHeld = new Set(held);
+  return numbers.filter((n) => n > held[0] && !isHeld.has(n));
+}
+
 /** Publishes until retention has dropped the record at `offset`. `pause` is awaited after each tenth of a megabyte. */
 export async function rollStream(vhost, name, offset, pause = () => {}) {
   for (let round = 0; ; round++) {

@@ -64,12 +64,7 @@ void consumer_start(struct consumer *consumer, struct settings *settings,
                     const struct broker_settings *broker, struct publisher *markers,
                     void (*changed)(void *context), void *context)
 {
-    static const struct link_role role = {.purpose = "consuming",
-                                          .backoff_max_ms = BACKOFF_MAX_MS,
-                                          .lost = lost,
-                                          .turn = turn,
-                                          .finish = finish,
-                                          .may_gather = true};
+    static const struct link_role role = {"consuming", BACKOFF_MAX_MS, lost, turn, finish};
     *consumer =
         (struct consumer){.group = {.markers = markers, .changed = changed, .context = context}};
     list_init(&consumer->sources);

@@ -1,5 +1,7 @@
 #include "amqp/link.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,6 +22,7 @@ enum {
     INBOUND_FRAME_MAX = 262144,
     BURST_FRAMES = 768,
     BURST_MS = 10,
+    BATCHING_MS = 4,
     TURN_MAX_MS = 1000,
     STEADY_MS = 5000, /* a connection that lasted this long resets the back-off */
     COMPLAINT_MS = 60000,
@@ -179,10 +182,9 @@ static bool may_go_on(const struct link *link, unsigned count)
 }
 
 /* What one read from the socket brings. The library sends our heartbeats from in here. */
-static unsigned read_burst(struct link *link)
+static void read_burst(struct link *link)
 {
-    unsigned count = 0;
-    for (; count == 0 || may_go_on(link, count); count++) {
+    for (unsigned count = 0; count == 0 || may_go_on(link, count); count++) {
         amqp_frame_t frame;
         int status = amqp_simple_wait_frame_noblock(link->connection, &frame, &(struct timeval){0});
         if (status != AMQP_STATUS_OK) {
@@ -190,7 +192,7 @@ static unsigned read_burst(struct link *link)
                 break_for_silence(link);
             else if (status != AMQP_STATUS_TIMEOUT)
                 link_break(link, "%s", amqp_error_string2(status));
-            break;
+            return;
         }
         link->heard_ms = link->now_ms;
         if (frame.channel == 0 && frame.frame_type == AMQP_FRAME_METHOD)
@@ -198,7 +200,6 @@ static unsigned read_burst(struct link *link)
         if (frame.channel == 0 || channels_take(link, &frame))
             amqp_maybe_release_buffers_on_channel(link->connection, frame.channel);
     }
-    return count;
 }
 
 static void run_tasks(struct link *link)
@@ -218,6 +219,18 @@ static void run_tasks(struct link *link)
     }
 }
 
+/* To a peer that we never answer, Linux acknowledges each segment at once, which costs more than
+ * decoding a small message. RabbitMQ does not wait for those. Only a steady flow is worth the call,
+ * and the kernel undoes it by itself. */
+static void acknowledge_in_batches(struct link *link)
+{
+    int off = 0;
+    if (link->now_ms - link->heard_ms > 0 || link->now_ms < link->batching_until_ms)
+        return;
+    link->batching_until_ms = link->now_ms + BATCHING_MS;
+    (void)setsockopt(link->socket, IPPROTO_TCP, TCP_QUICKACK, &off, sizeof off);
+}
+
 /* Waits for the socket, a task or that time, and takes what has come. */
 static void take_input(struct link *link, int64_t due_ms)
 {
@@ -226,8 +239,6 @@ static void take_input(struct link *link, int64_t due_ms)
     wait_ms = due_ms - link->now_ms < wait_ms ? due_ms - link->now_ms : wait_ms;
     if (wait_ms < 0 || has_buffered(link))
         wait_ms = 0;
-    if (link->gathers && wait_ms > 0)
-        nanosleep(&(struct timespec){.tv_nsec = PACE_GATHER_US * 1000L}, NULL);
     struct pollfd watched[] = {
         {.fd = link->wake, .events = POLLIN},
         {.fd = link->socket, .events = link->awaits_room ? POLLIN | POLLOUT : POLLIN},
@@ -236,11 +247,13 @@ static void take_input(struct link *link, int64_t due_ms)
     link->now_ms = clock_now();
     if (watched[1].revents & POLLOUT)
         link->awaits_room = false;
-    if (watched[1].revents & POLLIN)
+    if (watched[1].revents & POLLIN) {
+        acknowledge_in_batches(link);
         link->heard_ms = link->now_ms;
+    }
 
-    unsigned frames = link_is_open(link) ? read_burst(link) : 0;
-    link->gathers = link->role->may_gather && pace_note(&link->pace, frames, link->now_ms);
+    if (link_is_open(link))
+        read_burst(link);
     if (link->now_ms - link->heard_ms > 2 * link->heartbeat_ms)
         break_for_silence(link);
     if (watched[0].revents != 0) {

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "amqp/dial.h"
-#include "amqp/pace.h"
 #include "bridge/buffer.h"
 
 struct link_task {
@@ -24,8 +23,6 @@ struct link_role {
 
     /* The last call. */
     void (*finish)(void *owner);
-
-    bool may_gather; /* see pace.h */
 };
 
 struct link {
@@ -41,9 +38,7 @@ struct link {
     char address[300];
     char broken[TROUBLE_MAX]; /* not empty: the connection is to be dropped */
     size_t frame_max;         /* for sending */
-    int64_t heartbeat_ms, opened_ms, heard_ms;
-    struct pace pace;
-    bool gathers;              /* before the next read */
+    int64_t heartbeat_ms, opened_ms, heard_ms, batching_until_ms;
     struct channel **channels; /* by number */
     size_t channel_room;
 

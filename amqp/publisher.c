@@ -76,8 +76,8 @@ void publisher_start(struct publisher *publisher, enum publisher_use use, struct
                      const struct broker_settings *broker)
 {
     static const struct link_role roles[] = {
-        [PUBLISHER_FOR_CLIENTS] = {"publishing", BACKOFF_MAX_MS, lost, turn, finish, false},
-        [PUBLISHER_FOR_MARKERS] = {"markers", BACKOFF_MAX_MS, lost, turn, finish, false},
+        [PUBLISHER_FOR_CLIENTS] = {"publishing", BACKOFF_MAX_MS, lost, turn, finish},
+        [PUBLISHER_FOR_MARKERS] = {"markers", BACKOFF_MAX_MS, lost, turn, finish},
     };
     *publisher = (struct publisher){0};
     list_init(&publisher->lanes);

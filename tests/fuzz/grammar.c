@@ -1,3 +1,4 @@
+/* The grammar of JSON, written apart from the product, to check what that writes. */
 #include <ctype.h>
 
 #include "bridge/text.h"

@@ -26,12 +26,23 @@ test('the promise', async (t) => {
   const [stream, queue] = MODES.map((mode) => startTraffic(t, vhost, mode));
   const flowing = () => Promise.all([stream, queue].map((traffic) => traffic.flowing(readersOf(traffic))));
 
+  /** For some seconds after a start, RabbitMQ 3.10 may confirm messages that it never puts into the stream. */
+  async function discountNeverStored() {
+    for (let missed; (missed = stream.missedBy(readersOf(stream))).length > 0; ) {
+      const dropped = new Set(await neverStored(vhost, 'stream', missed));
+      if (dropped.size === 0) return;
+      t.diagnostic(`the broker confirmed ${dropped.size} messages that its stream lacks`);
+      stream.confirmed = stream.confirmed.filter((n) => !dropped.has(n));
+    }
+  }
+
   /** After the fault all readers are live again; only a queue feed may have had gaps, and only so many. */
   const survive = (name, queueGaps, fault) =>
     t.test(name, async () => {
       const before = readersOf(queue).map((reader) => queue.check(reader).length);
       await fault();
       await flowing();
+      await discountNeverStored();
       for (const reader of readersOf(stream)) assert.deepEqual(stream.check(reader), [], reader.transport);
       readersOf(queue).forEach((reader, i) => {
         const reasons = queue.check(reader).slice(before[i]).map((gap) => gap.reason);
@@ -64,12 +75,7 @@ test('the promise', async (t) => {
   await survive('the bridge is restarted', 1, () => first.restart());
   await survive('the broker is killed', 1, async () => {
     await broker.kill();
-    const before = stream.confirmed.length;
     await broker.start();
-    await flowing();
-    // While it starts, RabbitMQ 3.10 may confirm a message that it never puts into the stream.
-    const dropped = await neverStored(vhost, 'stream', stream.confirmed.slice(before));
-    stream.confirmed = stream.confirmed.filter((n) => !dropped.includes(n));
   });
 
   const second = await startBridge(t, CONFIG, { vhost });
@@ -90,6 +96,7 @@ test('the promise', async (t) => {
   await survive('the broker is restarted', 1, () => broker.restart());
 
   await Promise.all([stream, queue].map((traffic) => traffic.finish(readersOf(traffic))));
+  await discountNeverStored();
   await each(t, TRANSPORTS, (_, transport) => {
     const streamed = (reader) => reader.messages.filter((event) => event.topic.startsWith('stream/'));
     for (const reader of readersOf(stream).filter((reader) => reader.transport === transport)) {

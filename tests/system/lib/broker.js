@@ -32,7 +32,8 @@ class Broker {
 
   start = () => this.script('start');
   stop = () => this.script('stop');
-  kill = () => this.script('kill');
+  /** RabbitMQ 3.10 cannot recover a stream whose declaration is still in Mnesia's write buffer. */
+  kill = () => this.ctl('eval', 'catch mnesia:sync_log().').then(() => this.script('kill'));
   restart = () => this.script('restart');
   freeze = () => this.script('signal', ['STOP']);
   thaw = () => this.script('signal', ['CONT']);

@@ -1,7 +1,7 @@
 // A feed's stream as the broker has it: its records and markers, read and written by the format in
 // docs/feeds.md.
 import { randomUUID } from 'node:crypto';
-import { until } from './wait.js';
+import { until, within } from './wait.js';
 
 const PATIENCE_MS = 5000;
 const FIELDS = ['version', 'kind', 'id', 'time', 'seen', 'epoch', 'born', 'replaces', 'bytes', 'age'];
@@ -42,7 +42,7 @@ export async function readStream(vhost, queue) {
   const readAll = async () => {
     records.length = 0;
     // Not of the markers' type, so nodes pass over it.
-    await vhost.publish(queue, '', end);
+    await within(vhost.publish(queue, '', end), 'a confirm', PATIENCE_MS).catch(() => {});
     const { consumerTag } = await channel.consume(queue, take, { arguments: { 'x-stream-offset': 'first' } });
     const isWhole = await until(() => records.some(isEnd), 'the end', PATIENCE_MS).catch(() => false);
     await channel.cancel(consumerTag);

@@ -98,6 +98,16 @@ class Traffic {
     await this.#reached(readers, this.confirmed.at(-1));
   }
 
+  /** The confirmed numbers that some reader has passed over. */
+  missedBy(readers) {
+    const missed = readers.flatMap(({ messages }) => {
+      const numbers = messages.filter(({ topic }) => topic.startsWith(`${this.feed}/`)).map(({ data }) => data);
+      const had = new Set(numbers);
+      return this.confirmed.filter((n) => n < numbers.at(-1) && !had.has(n));
+    });
+    return [...new Set(missed)];
+  }
+
   /**
    * Asserts that a reader who was there from the start has each confirmed message once and in
    * order, or a gap in its place. Returns the gaps. After one, a reader starts afresh from its

@@ -228,7 +228,7 @@ static bool holds(struct slice text, char byte)
     return text.len > 0 && memchr(text.data, byte, text.len) != NULL;
 }
 
-static bool can_carry(enum stomp_version version, struct slice text)
+bool stomp_can_carry(enum stomp_version version, struct slice text)
 {
     return !holds(text, '\0') && (version >= STOMP_1_1 || !holds(text, '\n')) &&
            (version >= STOMP_1_2 || !holds(text, '\r'));
@@ -237,7 +237,7 @@ static bool can_carry(enum stomp_version version, struct slice text)
 void stomp_add_header(struct buffer *out, enum stomp_version version, struct slice name,
                       struct slice value)
 {
-    if (value.data == NULL || !can_carry(version, name) || !can_carry(version, value) ||
+    if (value.data == NULL || !stomp_can_carry(version, name) || !stomp_can_carry(version, value) ||
         (version == STOMP_1_0 && holds(name, ':')))
         return;
     buffer_add_byte(out, '\n');

@@ -56,3 +56,6 @@ void stomp_add_escaped(struct buffer *out, enum stomp_version version, struct sl
  */
 void stomp_add_header(struct buffer *out, enum stomp_version version, struct slice name,
                       struct slice value);
+
+/* Whether a header of this version can hold the text. */
+bool stomp_can_carry(enum stomp_version version, struct slice text);

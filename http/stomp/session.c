@@ -130,13 +130,22 @@ static bool disconnect(struct stomp_session *session, const struct stomp_frame *
     return true;
 }
 
-static bool check_names(const struct stomp_frame *frame, struct refusal *why)
+/* These must go back to the client as they came. */
+static bool check_names(const struct stomp_session *session, const struct stomp_frame *frame,
+                        struct refusal *why)
 {
     const char *names[] = {"receipt", slice_is(frame->command, "SUBSCRIBE") ? "id" : "reply-to"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (stomp_frame_header(frame, names[i]).len > STOMP_NAME_MAX)
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct slice value = stomp_frame_header(frame, names[i]);
+        if (value.len > STOMP_NAME_MAX)
             return refuse(why, REFUSAL_TOO_LARGE, "%s may have at most %d bytes", names[i],
                           STOMP_NAME_MAX);
+        if (value.len > 0 && !stomp_can_carry(session->version, value))
+            return refuse(
+                why, REFUSAL_BAD_REQUEST,
+                "%s holds a line break that this version of STOMP cannot send back; leave it out",
+                names[i]);
+    }
     return true;
 }
 
@@ -165,7 +174,7 @@ static bool perform(struct stomp_session *session, const struct stomp_frame *fra
         return refuse(why, REFUSAL_BAD_REQUEST, "this session is already connected");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (slice_is(command, commands[i].command))
-            return check_names(frame, why) && commands[i].perform(session, frame, why);
+            return check_names(session, frame, why) && commands[i].perform(session, frame, why);
     return refuse(why, REFUSAL_BAD_REQUEST, "unknown command \"%.*s\"", SLICE_ARGS(command));
 }
 

@@ -33,8 +33,9 @@ static const char *read_step(struct slice word, char *room, struct json_step *st
         i += 2;
     }
     uint64_t index;
-    bool is_index = slice_to_number(word, 10, &index) && index < JSON_PATH_NO_INDEX;
-    *step = (struct json_step){{room, len}, is_index ? (size_t)index : JSON_PATH_NO_INDEX};
+    struct slice name = {room, len};
+    bool is_index = slice_to_number(name, 10, &index) && index < JSON_PATH_NO_INDEX;
+    *step = (struct json_step){name, is_index ? (size_t)index : JSON_PATH_NO_INDEX};
     return NULL;
 }
 

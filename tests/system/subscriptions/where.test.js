@@ -42,6 +42,8 @@ const MATCHES = [
   ['data.day>=2026-05', 'a'],
   ['data.lines.sku=y', 'ab'],
   ['data.lines.0.sku=y', 'b'],
+  ['data.lines.~30.sku=y', 'b'],
+  [['data.lines.0.sku=y', 'data.lines.~30.sku=x'], 'ab'],
   ['data.rush=true', 'a'],
   ['data.note=null', 'b'],
   ['data.a~2Eb=1', 'b'],

@@ -11,10 +11,6 @@
 #include "daemon/service.h"
 #include "http/auth/credential_cache.h"
 
-enum {
-    GO_ON = -1
-};
-
 static const char help[] =
     "Usage: harecast -c FILE [--check]\n"
     "       harecast --feed NAME=EXCHANGE [--broker URL] [--listen ADDRESS]\n"

@@ -1,5 +1,5 @@
 /* `harecast revoke`: shuts a user out of every node, or lets them in again. */
-#include <getopt.h>
+#include <assert.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
@@ -32,51 +32,33 @@ static const char help[] =
 
 struct revoke_options {
     const char *config, *sub, *issued_before;
-    bool lifts, wants_help;
+    bool lifts;
     int64_t issued_before_s;
 };
 
-static bool take_option(struct revoke_options *given, int option, struct fault *fault)
+static bool take_option(void *context, int option, struct fault *fault)
 {
+    struct revoke_options *given = context;
     switch (option) {
     case 'c':
-        return command_take_once(&given->config, "-c", fault);
+        return command_line_take_once(&given->config, "-c", fault);
     case 'u':
-        return command_take_once(&given->sub, "--sub", fault);
+        return command_line_take_once(&given->sub, "--sub", fault);
     case 'i':
-        return command_take_once(&given->issued_before, "--issued-before", fault) &&
+        return command_line_take_once(&given->issued_before, "--issued-before", fault) &&
                revocation_parse_time(slice_of(optarg), time(NULL), &given->issued_before_s,
                                      &fault->why);
-    case 'l':
+    default:
+        assert(option == 'l');
         given->lifts = true;
         return true;
-    case 'h':
-        given->wants_help = true;
-        return true;
-    default: /* getopt has named the cause */
-        return fault_set(fault, "harecast revoke --help lists the options");
     }
 }
 
-static bool parse(struct revoke_options *given, int argc, char **argv, struct fault *fault)
+static bool check(void *context, struct fault *fault)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"sub", required_argument, NULL, 'u'},
-        {"issued-before", required_argument, NULL, 'i'},
-        {"lift", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;)
-        if (!take_option(given, option, fault))
-            return false;
-    if (given->wants_help)
-        return true;
+    const struct revoke_options *given = context;
     struct slice sub = slice_of(given->sub);
-    if (optind < argc)
-        return fault_set(fault, "\"%s\" belongs to no option; see harecast revoke --help",
-                         argv[optind]);
     if (given->config == NULL)
         return fault_set(fault, "name the nodes' configuration, with -c FILE");
     if (sub.len == 0 || sub.len > IDENTITY_SUB_MAX || !text_is_utf8(sub))
@@ -154,8 +136,7 @@ static bool publish(const struct revoke_options *given, struct settings *setting
 
 static void report_success(const struct revoke_options *given)
 {
-    /* "now" includes the running second. Once that is over, a fresh token is sure to be accepted.
-     */
+    /* "now" includes the running second. After that second, a fresh token is accepted. */
     if (slice_is(slice_of(given->issued_before), "now"))
         while (time(NULL) < given->issued_before_s)
             nanosleep(&(struct timespec){.tv_nsec = RETRY_NS / 10}, NULL);
@@ -184,16 +165,23 @@ static bool run(const struct revoke_options *given, struct fault *fault)
 
 int revoke_command(int argc, char **argv)
 {
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"sub", required_argument, NULL, 'u'},
+        {"issued-before", required_argument, NULL, 'i'},
+        {"lift", no_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    static const struct command_syntax syntax = {.name = "revoke",
+                                                 .help = help,
+                                                 .options = options,
+                                                 .take_option = take_option,
+                                                 .check = check};
     struct revoke_options given = {.issued_before_s = NEVER};
     struct fault fault;
-    int status = EXIT_SUCCESS;
-    if (!parse(&given, argc, argv, &fault))
-        status = EXIT_USAGE;
-    else if (given.wants_help)
-        (void)fputs(help, stdout);
-    else if (!run(&given, &fault))
-        status = EXIT_FAILURE;
-    if (status != EXIT_SUCCESS)
-        (void)fprintf(stderr, "harecast revoke: %s\n", fault.why.message);
+    int status = command_line_parse(&syntax, &given, argc, argv);
+    if (status == GO_ON)
+        status = run(&given, &fault) ? EXIT_SUCCESS : command_line_fail(&syntax, &fault);
     return status;
 }

@@ -1,5 +1,5 @@
 /* `harecast token`: prints a token signed with the shared secret, for a first try. */
-#include <getopt.h>
+#include <assert.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -27,7 +27,6 @@ static const char help[] =
 
 struct token_options {
     const char *config, *secret_file, *sub, *ttl;
-    bool wants_help;
     int64_t ttl_ms;
     json_t *claims;
 };
@@ -72,54 +71,34 @@ static bool take_ttl(struct token_options *given, const char *text, struct fault
            fault_set(fault, "--ttl: %s", cause.why.message);
 }
 
-static bool take_option(struct token_options *given, int option, struct fault *fault)
+static bool take_option(void *context, int option, struct fault *fault)
 {
+    struct token_options *given = context;
     switch (option) {
     case 'c':
-        return command_take_once(&given->config, "-c", fault);
+        return command_line_take_once(&given->config, "-c", fault);
     case 'f':
-        return command_take_once(&given->secret_file, "--secret-file", fault);
+        return command_line_take_once(&given->secret_file, "--secret-file", fault);
     case 'u':
-        return command_take_once(&given->sub, "--sub", fault) &&
+        return command_line_take_once(&given->sub, "--sub", fault) &&
                (json_object_set_new(given->claims, "sub", json_string(optarg)) == 0 ||
                 fault_set(fault, "--sub must be UTF-8"));
     case 't':
-        return command_take_once(&given->ttl, "--ttl", fault) && take_ttl(given, optarg, fault);
+        return command_line_take_once(&given->ttl, "--ttl", fault) &&
+               take_ttl(given, optarg, fault);
     case 's':
         return add_grant(given->claims, "subscribe", optarg, fault);
     case 'p':
         return add_grant(given->claims, "publish", optarg, fault);
-    case 'l':
+    default:
+        assert(option == 'l');
         return add_claim(given->claims, optarg, fault);
-    case 'h':
-        given->wants_help = true;
-        return true;
-    default: /* getopt has named the cause */
-        return fault_set(fault, "harecast token --help lists the options");
     }
 }
 
-static bool parse(struct token_options *given, int argc, char **argv, struct fault *fault)
+static bool check(void *context, struct fault *fault)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"secret-file", required_argument, NULL, 'f'},
-        {"sub", required_argument, NULL, 'u'},
-        {"ttl", required_argument, NULL, 't'},
-        {"subscribe", required_argument, NULL, 's'},
-        {"publish", required_argument, NULL, 'p'},
-        {"claim", required_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;)
-        if (!take_option(given, option, fault))
-            return false;
-    if (given->wants_help)
-        return true;
-    if (optind < argc)
-        return fault_set(fault, "\"%s\" belongs to no option; see harecast token --help",
-                         argv[optind]);
+    const struct token_options *given = context;
     if ((given->config == NULL) == (given->secret_file == NULL))
         return fault_set(fault,
                          "say where the secret is, with either -c FILE or --secret-file FILE");
@@ -170,17 +149,27 @@ static bool run(const struct token_options *given, struct fault *fault)
 
 int token_command(int argc, char **argv)
 {
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"secret-file", required_argument, NULL, 'f'},
+        {"sub", required_argument, NULL, 'u'},
+        {"ttl", required_argument, NULL, 't'},
+        {"subscribe", required_argument, NULL, 's'},
+        {"publish", required_argument, NULL, 'p'},
+        {"claim", required_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    static const struct command_syntax syntax = {.name = "token",
+                                                 .help = help,
+                                                 .options = options,
+                                                 .take_option = take_option,
+                                                 .check = check};
     struct token_options given = {.ttl_ms = 3600000, .claims = json_object()};
     struct fault fault;
-    int status = EXIT_SUCCESS;
-    if (!parse(&given, argc, argv, &fault))
-        status = EXIT_USAGE;
-    else if (given.wants_help)
-        (void)fputs(help, stdout);
-    else if (!run(&given, &fault))
-        status = EXIT_FAILURE;
-    if (status != EXIT_SUCCESS)
-        (void)fprintf(stderr, "harecast token: %s\n", fault.why.message);
+    int status = command_line_parse(&syntax, &given, argc, argv);
+    if (status == GO_ON)
+        status = run(&given, &fault) ? EXIT_SUCCESS : command_line_fail(&syntax, &fault);
     json_decref(given.claims);
     return status;
 }

@@ -1,5 +1,5 @@
 /* `harecast try`: takes one message in as the service would, and prints its event. */
-#include <getopt.h>
+#include <assert.h>
 #include <stdio.h>
 
 #include "amqp/protocol/intake.h"
@@ -31,12 +31,12 @@ struct trial {
     const char *path, *feed, *exchange, *routing_key;
     ARRAY(const char *) headers;
     amqp_basic_properties_t properties;
-    bool wants_help;
 };
 
 #define complain(...) ((void)fprintf(stderr, "harecast try: " __VA_ARGS__), false)
 
-static bool set_property(amqp_basic_properties_t *properties, struct slice name, struct slice value)
+static bool set_property(amqp_basic_properties_t *properties, struct slice name, struct slice value,
+                         struct fault *fault)
 {
 #define TEXT_PROPERTY(member, FLAG)                                                                \
     {                                                                                              \
@@ -64,65 +64,44 @@ static bool set_property(amqp_basic_properties_t *properties, struct slice name,
             return true;
         }
     }
-    return complain("--property takes a text property and its value, as in --property type:paid\n");
+    return fault_set(fault,
+                     "--property takes a text property and its value, as in --property type:paid");
 }
 
-static bool take_once(const char **field, const char *name)
+static bool take_option(void *context, int option, struct fault *fault)
 {
-    struct fault fault;
-    return command_take_once(field, name, &fault) || complain("%s\n", fault.why.message);
-}
-
-static bool take_option(struct trial *trial, int option)
-{
+    struct trial *trial = context;
     struct slice value = slice_of(optarg), name;
     switch (option) {
     case 'c':
-        return take_once(&trial->path, "-c");
+        return command_line_take_once(&trial->path, "-c", fault);
     case 'f':
-        return take_once(&trial->feed, "--feed");
+        return command_line_take_once(&trial->feed, "--feed", fault);
     case 'e':
-        return take_once(&trial->exchange, "--exchange");
+        return command_line_take_once(&trial->exchange, "--exchange", fault);
     case 'r':
-        return take_once(&trial->routing_key, "--routing-key") &&
-               (value.len <= KEY_MAX || complain("a routing key may have %d bytes\n", KEY_MAX));
+        return command_line_take_once(&trial->routing_key, "--routing-key", fault) &&
+               (value.len <= KEY_MAX ||
+                fault_set(fault, "a routing key may have %d bytes", KEY_MAX));
     case 'H':
         ARRAY_ADD(&trial->headers, optarg);
-        return strchr(optarg, ':') != NULL || complain("--header takes NAME:VALUE\n");
+        return strchr(optarg, ':') != NULL || fault_set(fault, "--header takes NAME:VALUE");
     case 'p':
         slice_split(&value, ':', &name);
-        return set_property(&trial->properties, name, value);
-    case 't':
-        return set_property(&trial->properties, SLICE("content_type"), value);
-    case 'h':
-        return trial->wants_help = true;
+        return set_property(&trial->properties, name, value, fault);
     default:
-        return false; /* getopt has named the cause */
+        assert(option == 't');
+        return set_property(&trial->properties, SLICE("content_type"), value, fault);
     }
 }
 
-static bool parse(struct trial *trial, int argc, char **argv)
+static bool check(void *context, struct fault *fault)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"feed", required_argument, NULL, 'f'},
-        {"exchange", required_argument, NULL, 'e'},
-        {"routing-key", required_argument, NULL, 'r'},
-        {"header", required_argument, NULL, 'H'},
-        {"property", required_argument, NULL, 'p'},
-        {"content-type", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;)
-        if (!take_option(trial, option))
-            return false;
+    struct trial *trial = context;
     if (trial->routing_key == NULL)
         trial->routing_key = "";
-    if (optind < argc)
-        return complain("an argument belongs to no option; the body comes on standard input\n");
-    return trial->wants_help || (trial->path != NULL && trial->feed != NULL) ||
-           complain("give -c FILE and --feed NAME\n");
+    return (trial->path != NULL && trial->feed != NULL) ||
+           fault_set(fault, "give -c FILE and --feed NAME");
 }
 
 /* A header's name may hold colons, so the longest name that the feed uses wins. */
@@ -149,7 +128,7 @@ static bool read_body(struct buffer *body, size_t limit)
 /* False if subscribers get no event for it. */
 static bool report(const struct feed_settings *feed, const struct entry *entry)
 {
-    if (entry->has_no_key && entry->too_large && feed->mode != FEED_WORK)
+    if (entry_is_lost(entry) && feed->mode != FEED_WORK)
         return complain("no event: the body is past max_message, so its key is unknown and every "
                         "subscriber gets a gap\n");
     (void)printf("%.*s\n", SLICE_ARGS(entry->json));
@@ -233,16 +212,27 @@ static int run(const struct trial *trial)
 
 int try_command(int argc, char **argv)
 {
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"feed", required_argument, NULL, 'f'},
+        {"exchange", required_argument, NULL, 'e'},
+        {"routing-key", required_argument, NULL, 'r'},
+        {"header", required_argument, NULL, 'H'},
+        {"property", required_argument, NULL, 'p'},
+        {"content-type", required_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    static const struct command_syntax syntax = {.name = "try",
+                                                 .help = help,
+                                                 .options = options,
+                                                 .stray_advice = "the body comes on standard input",
+                                                 .take_option = take_option,
+                                                 .check = check};
     struct trial trial = {0};
-    int status = EXIT_SUCCESS;
-    if (!parse(&trial, argc, argv)) {
-        (void)fputs("harecast try --help lists the options\n", stderr);
-        status = EXIT_USAGE;
-    } else if (trial.wants_help) {
-        (void)fputs(help, stdout);
-    } else {
+    int status = command_line_parse(&syntax, &trial, argc, argv);
+    if (status == GO_ON)
         status = run(&trial);
-    }
     free(trial.headers.items);
     return status;
 }

@@ -15,6 +15,7 @@
 #include "daemon/commands.h"
 #include "daemon/config/config.h"
 #include "daemon/config/rotation.h"
+#include "daemon/config/table.h"
 #include "daemon/listeners.h"
 #include "daemon/log_sink.h"
 
@@ -123,12 +124,15 @@ static struct settings *read_again(const struct service *service, struct buffer 
         return NULL;
     }
     struct settings *settings = config_load(service->path, error);
-    if (settings != NULL && !settings->tls.cert_pem != !service->first->tls.cert_pem) {
-        buffer_add_text(error, "adding or removing the tls section takes a restart");
-        refcount_release(&settings->refcount);
+    if (settings == NULL)
         return NULL;
-    }
-    return settings;
+    enum section_id section = settings_find_added_or_removed(service->first, settings);
+    if (section == SECTION_COUNT)
+        return settings;
+    buffer_printf(error, "adding or removing the %s section takes a restart",
+                  config_sections[section].name);
+    refcount_release(&settings->refcount);
+    return NULL;
 }
 
 static void apply(void *context, struct settings *settings)

@@ -1,5 +1,7 @@
 #include "bridge/config/settings.h"
 
+#include <assert.h>
+
 #include "bridge/config/shape.h"
 #include "bridge/match/pattern.h"
 #include "bridge/util/list.h"
@@ -56,16 +58,12 @@ static void free_section(enum section_id section, void *base)
         if (field->section != section)
             continue;
         void *value = (char *)base + field->offset;
-        if (field->kind == FIELD_TEXT) {
+        if (field->kind == FIELD_TEXT)
             free(*(char **)value);
-        } else if (field->kind == FIELD_BYTES) {
+        else if (field->kind == FIELD_BYTES)
             free((char *)((struct slice *)value)->data);
-        } else if (field->kind == FIELD_STRINGS) {
-            struct strings *strings = value;
-            for (size_t i = 0; i < strings->count; i++)
-                free(strings->items[i]);
-            free(strings->items);
-        }
+        else if (field->kind == FIELD_STRINGS)
+            strings_free(value);
         memset(value, 0, field->size);
     }
 }
@@ -168,56 +166,9 @@ struct settings *settings_with_files(struct settings *settings,
     return next;
 }
 
-void strings_add(struct strings *strings, const char *item)
-{
-    strings->items = memory_resize(strings->items, (strings->count + 1) * sizeof *strings->items);
-    strings->items[strings->count++] = memory_copy_text(item);
-}
-
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-void strings_sort(struct strings *strings)
-{
-    if (strings->count > 1)
-        qsort(strings->items, strings->count, sizeof *strings->items, by_text);
-}
-
-bool strings_contain(const struct strings *strings, struct slice item)
-{
-    for (size_t i = 0; i < strings->count; i++) {
-        if (slice_is(item, strings->items[i]))
-            return true;
-    }
-    return false;
-}
-
-struct slice strings_find_header_name(const struct strings *names, struct slice text)
-{
-    struct slice longest = {0};
-    for (size_t i = 0; i < names->count; i++) {
-        struct slice name = slice_of(names->items[i]);
-        struct slice rest = text;
-        if (name.len > longest.len && slice_take_prefix(&rest, name) &&
-            slice_take_prefix(&rest, SLICE(":")))
-            longest = name;
-    }
-    return longest;
-}
-
 static bool same_text(const char *a, const char *b)
 {
     return slice_is(slice_of(a), b);
-}
-
-static bool same_strings(const struct strings *a, const struct strings *b)
-{
-    bool same = a->count == b->count;
-    for (size_t i = 0; same && i < a->count; i++)
-        same = same_text(a->items[i], b->items[i]);
-    return same;
 }
 
 static bool same_field(const struct setting_field *field, const void *base_a, const void *base_b)
@@ -228,7 +179,7 @@ static bool same_field(const struct setting_field *field, const void *base_a, co
         return same_text(*(char *const *)a, *(char *const *)b);
     if (field->kind == FIELD_BYTES)
         return slice_equal(*(const struct slice *)a, *(const struct slice *)b);
-    return field->kind == FIELD_STRINGS ? same_strings(a, b) : memcmp(a, b, field->size) == 0;
+    return field->kind == FIELD_STRINGS ? strings_equal(a, b) : memcmp(a, b, field->size) == 0;
 }
 
 static bool can_keep(enum section_id section, const void *a, const void *b)
@@ -238,6 +189,20 @@ static bool can_keep(enum section_id section, const void *a, const void *b)
             !same_field(field, a, b))
             return false;
     return true;
+}
+
+static bool is_set(const struct setting_field *field, const struct settings *settings)
+{
+    assert(field->kind == FIELD_TEXT);
+    return *(char *const *)(const void *)((const char *)settings + field->offset) != NULL;
+}
+
+enum section_id settings_find_added_or_removed(const struct settings *a, const struct settings *b)
+{
+    for (const struct setting_field *field = fields; field < fields + COUNT_OF(fields); field++)
+        if (field->on_reload == RELOAD_APPLIES_IF_SET && is_set(field, a) != is_set(field, b))
+            return field->section;
+    return SECTION_COUNT;
 }
 
 void settings_warn_if_restart_needed(const struct settings *first, const struct settings *next)

@@ -4,7 +4,7 @@
 
 #include "bridge/util/log.h"
 #include "bridge/util/refcount.h"
-#include "bridge/util/slice.h"
+#include "bridge/util/strings.h"
 
 enum {
     FEED_NAME_MAX = 64
@@ -12,11 +12,6 @@ enum {
 
 /* A feed with neither `exchange` nor `queue` reads the exchange of this prefix and its name. */
 #define OWN_EXCHANGE_PREFIX "harecast."
-
-struct strings {
-    char **items;
-    size_t count;
-};
 
 /* A password that may change while the settings do not. daemon/config/ implements this. */
 struct password_file {
@@ -145,9 +140,11 @@ enum section_id {
 
 /* What a reload does when a setting has changed. */
 enum on_reload {
-    RELOAD_APPLIES,       /* the new value is read from the new settings */
-    RELOAD_REPLACES,      /* the broker's connections, the feed, or all feeds start afresh */
-    RELOAD_NEEDS_RESTART, /* the old value stays in use; for fields of struct settings */
+    RELOAD_APPLIES,        /* the new value is read from the new settings */
+    RELOAD_REPLACES,       /* the broker's connections, the feed, or all feeds start afresh */
+    RELOAD_NEEDS_RESTART,  /* the old value stays in use; for fields of struct settings */
+    RELOAD_APPLIES_IF_SET, /* applies, but adding or removing it is refused; for a text in struct
+                              settings */
 };
 
 /* Zeroed, with one reference; the last release frees all that it points to. */
@@ -161,14 +158,8 @@ struct slice settings_file(const struct settings *settings, enum rotating_file f
 struct settings *settings_with_files(struct settings *settings,
                                      const struct slice contents[ROTATING_FILE_COUNT]);
 
-/* Appends a copy. */
-void strings_add(struct strings *strings, const char *item);
-void strings_sort(struct strings *strings);
-bool strings_contain(const struct strings *strings, struct slice item);
-
-/* `text` is NAME:VALUE, and a header's name may hold colons too. Returns the longest of these
- * names that it begins with, borrowed from the list; absent if there is none. */
-struct slice strings_find_header_name(const struct strings *names, struct slice text);
+/* The section of an APPLIES_IF_SET setting that only one of the two has, or else SECTION_COUNT. */
+enum section_id settings_find_added_or_removed(const struct settings *a, const struct settings *b);
 
 /* Logs a warning for each changed setting that only a restart can apply. */
 void settings_warn_if_restart_needed(const struct settings *first, const struct settings *next);

@@ -179,7 +179,7 @@ const char *method_names(unsigned methods)
 bool request_refuse_method(struct request *request, unsigned allowed, struct refusal *why)
 {
     request_add_header(request, "Allow", method_names(allowed));
-    return refuse(why, REFUSAL_METHOD_NOT_ALLOWED, "%s takes %s", request->route->path,
+    return refuse(why, REFUSAL_METHOD_NOT_ALLOWED, "%.200s takes %s", request->path,
                   method_names(allowed));
 }
 

@@ -128,7 +128,7 @@ static void wait_for_socket(struct connection *connection, struct socket socket)
     }
 }
 
-/* After a resume, libmicrohttpd takes the socket for readable. */
+/* After a resume, libmicrohttpd treats the socket as readable. */
 static void read_again(struct connection *connection)
 {
     if (connection->suspended)

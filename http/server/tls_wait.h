@@ -1,8 +1,8 @@
 /* Waits for a TLS connection's socket in the two cases that libmicrohttpd's epoll mode gets wrong,
  * and keeps handshakes from holding up a worker's other clients.
  *
- * When a handshake blocks, libmicrohttpd still takes the socket for ready, and would spin. When a
- * KeyUpdate interrupts a read, it takes the socket for empty, and would miss the request behind
+ * When a handshake blocks, libmicrohttpd still treats the socket as ready, and would spin. When a
+ * KeyUpdate interrupts a read, it treats the socket as empty, and would miss the request behind
  * it. Suspending and resuming the connection between two runs corrects both. The manual allows
  * that only in callbacks, so the tests pin it. Thread: the worker's. */
 #pragma once

@@ -31,7 +31,8 @@ int64_t http_session_expiry_ms(const struct settings *settings);
 
 enum sockjs_transport http_session_transport(const struct http_session *session);
 
-/* Takes what sockjs_read_messages gave. False if the session has ended. */
+/* Takes what sockjs_read_messages gave. False if the session is gone. One that still has its close
+ * frame to send drops the messages and returns true, so that the client waits for that frame. */
 bool http_session_take(struct http_session *session, struct slice messages);
 
 /* Sends frames along the path, in later turns. Responses are numbered from 1, and `last_seen` is

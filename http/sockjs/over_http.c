@@ -72,6 +72,17 @@ static void call_free(struct call *call)
     free(call);
 }
 
+/* Holds the request, and has the session's worker run the call. The path gets one reference for its
+ * owner, and one for the call. */
+static void hold_and_post(struct call *call, struct request *request,
+                          const struct return_path_ops *ops, void (*run)(struct remote_task *task))
+{
+    call->path = return_path_new(ops, request, request);
+    refcount_retain(&call->path->refcount);
+    request_hold(request, return_path_close, call->path);
+    post(call, call->home, run);
+}
+
 static struct http_session *find_session(struct call *call)
 {
     struct http_session *session = http_session_find(call->home, call->id);
@@ -127,10 +138,7 @@ void sockjs_send(struct request *request, struct slice id)
                     request->body.len > 0 ? "Broken JSON encoding." : "Payload expected.");
         request_refuse_with(request, MHD_HTTP_INTERNAL_SERVER_ERROR, &why);
     } else {
-        call->path = return_path_new(NULL, request, request);
-        refcount_retain(&call->path->refcount);
-        request_hold(request, return_path_close, call->path);
-        post(call, call->home, take_messages);
+        hold_and_post(call, request, NULL, take_messages);
         return;
     }
     call_free(call);
@@ -265,12 +273,8 @@ void sockjs_receive(struct request *request, struct slice id, enum sockjs_transp
     struct call *call = call_new(request, id);
     call->transport = transport;
     call->home = http_session_open(request, id, transport, protocol);
-    if (call->home == NULL) {
+    if (call->home != NULL)
+        hold_and_post(call, request, &ops, attach);
+    else
         call_free(call);
-        return;
-    }
-    call->path = return_path_new(&ops, request, request);
-    refcount_retain(&call->path->refcount);
-    request_hold(request, return_path_close, call->path);
-    post(call, call->home, attach);
 }

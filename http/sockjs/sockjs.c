@@ -23,9 +23,7 @@ static bool check_method(struct request *request, enum method method)
     if (request->method == method)
         return true;
     struct refusal why;
-    request_add_header(request, "Allow", method_names(method));
-    refusal_set(&why, REFUSAL_METHOD_NOT_ALLOWED, "%.200s takes %s", request->path,
-                method_names(method));
+    request_refuse_method(request, method, &why);
     request_refuse(request, &why);
     return false;
 }

@@ -1,6 +1,7 @@
 // A feed's stream as the broker has it: its records and markers, read and written by the format in
 // docs/formats.md.
 import { randomUUID } from 'node:crypto';
+import { publishAndSettle } from './traffic.js';
 import { until, within } from './wait.js';
 
 const PATIENCE_MS = 5000;
@@ -82,4 +83,15 @@ export async function rollStream(vhost, name, offset, pause = () => {}) {
     if (records[0].offset > offset) return records;
     if (round > 100) throw new Error(`retention keeps ${streamOf(name)} from ${records[0].offset}`);
   }
+}
+
+/** Publishes until the stream has only the bridge's copies of the present last values, and a claim after those. */
+export async function rollUntilCarried(t, vhost, bridge, name) {
+  const read = () => readStream(vhost, streamOf(name));
+  await rollStream(vhost, name, (await read()).at(-1).offset, () => publishAndSettle(t, vhost, bridge, name, [['settled', '']]));
+  await until(async () => {
+    const records = await read();
+    const last = (kind) => records.findLast(({ marker }) => marker?.kind === kind);
+    return last(CLAIM).marker.seen > last(VALUES).offset;
+  }, 'a claim after the last copy');
 }

@@ -4,10 +4,10 @@ import test from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { openSession } from '../lib/bayeux.js';
 import {
-  TRANSPORTS, each, freshVhost, openSocket, outline, publicFeed, publishAndSettle, query, request, startBridge, subscribe, subscribeAll, until,
+  TRANSPORTS, each, freshVhost, openSocket, outline, publicFeed, query, request, startBridge, subscribe, subscribeAll,
 } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
-import { CLAIM, VALUES, readStream, rollStream, streamOf } from '../lib/streams.js';
+import { rollUntilCarried } from '../lib/streams.js';
 import { authSection, bearer, makeToken, tempFile, tokenFor } from '../lib/tokens.js';
 
 const topicsOf = (messages) => messages.map(({ topic }) => topic);
@@ -238,13 +238,7 @@ const CASES = {
     const feed = (more) => publicFeed('m', 'stream', `last_value = true history_size = "256k" ${more}`);
     const bridge = await startBridge(t, feed('fields = {"a"}'), { vhost });
     await vhost.publishAll('m', [1, 2, 3].map((n) => [`k.${n}`, { id: `r${n}`, a: n, b: -n }]));
-    const settle = () => publishAndSettle(t, vhost, bridge, 'm', [['settled', '']]);
-    await rollStream(vhost, 'm', (await readStream(vhost, streamOf('m'))).at(-1).offset, settle);
-    await until(async () => {
-      const records = await readStream(vhost, streamOf('m'));
-      const last = (kind) => records.findLast(({ marker }) => marker?.kind === kind);
-      return last(CLAIM).marker.seen > last(VALUES).offset;
-    }, 'a claim after the last copy');
+    await rollUntilCarried(t, vhost, bridge, 'm');
 
     await bridge.restart(feed('key = {"body.id"} data = "body.b" delete_when = {"body.a=2"}'));
     const values = await load(t, bridge, ['m/r1', 'm/r2', 'm/r3']);

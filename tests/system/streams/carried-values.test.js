@@ -2,8 +2,8 @@
 // Slow: it rolls streams over.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { freshVhost, outline, publicFeed, publishAndSettle, startBridge, subscribe, until } from '../lib/index.js';
-import { CLAIM, VALUES, readStream, rollStream, streamOf } from '../lib/streams.js';
+import { freshVhost, outline, publicFeed, startBridge, subscribe } from '../lib/index.js';
+import { readStream, rollUntilCarried, streamOf } from '../lib/streams.js';
 
 const feed = (more) => publicFeed('m', 'stream', `last_value = true history_size = "256k" ${more}`);
 
@@ -11,14 +11,8 @@ const feed = (more) => publicFeed('m', 'stream', `last_value = true history_size
 async function carry(t, config, messages) {
   const vhost = await freshVhost(t, 'm');
   const bridge = await startBridge(t, config, { vhost });
-  const settle = () => publishAndSettle(t, vhost, bridge, 'm', [['settled', '']]);
   await vhost.publishAll('m', messages);
-  await rollStream(vhost, 'm', (await readStream(vhost, streamOf('m'))).at(-1).offset, settle);
-  await until(async () => {
-    const records = await readStream(vhost, streamOf('m'));
-    const last = (kind) => records.findLast(({ marker }) => marker?.kind === kind);
-    return last(CLAIM).marker.seen > last(VALUES).offset;
-  }, 'a claim after the last copy');
+  await rollUntilCarried(t, vhost, bridge, 'm');
   return { vhost, bridge };
 }
 

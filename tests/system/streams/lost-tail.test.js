@@ -17,6 +17,17 @@ async function rewrite(vhost, change) {
   for (const { fields, content, properties } of kept) await vhost.publish(fields.exchange, fields.routingKey, content, { ...properties, headers: {} });
 }
 
+/** A new bridge, and a reader who has had the message 1. */
+async function readFirstMessage(t) {
+  const vhost = await freshVhost(t, 'm');
+  const bridge = await startBridge(t, FEED, { vhost });
+  const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm/k' });
+  await reader.ready();
+  await vhost.publish('m', 'k', 1);
+  await reader.message();
+  return { vhost, bridge, reader };
+}
+
 /** What a reader gets up to the message 'end', but for `ready`. */
 async function resume(t, vhost, bridge, transport, cursor) {
   const reader = await subscribe(t, bridge, transport, { topic: ['m/k', `m/${transport}`], cursor });
@@ -36,12 +47,7 @@ const CASES = [
 
 test('a lost tail that no node witnessed', { concurrency: true }, async (t) => {
   await each(t, CASES, async (t, { now, transports = ['ndjson'] }) => {
-    const vhost = await freshVhost(t, 'm');
-    const bridge = await startBridge(t, FEED, { vhost });
-    const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm/k' });
-    await reader.ready();
-    await vhost.publish('m', 'k', 1);
-    await reader.message();
+    const { vhost, bridge, reader } = await readFirstMessage(t);
     const survivor = reader.cursor;
     await vhost.publishAll('m', [['k', 2, at('a')], ['k', 'same', at('a')]]);
     await reader.take(2);
@@ -60,12 +66,7 @@ test('a lost tail that no node witnessed', { concurrency: true }, async (t) => {
 });
 
 test('a cursor from before the oldest marker cannot be checked, and gets a gap', async (t) => {
-  const vhost = await freshVhost(t, 'm');
-  const bridge = await startBridge(t, FEED, { vhost });
-  const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm/k' });
-  await reader.ready();
-  await vhost.publish('m', 'k', 1);
-  await reader.message();
+  const { vhost, bridge, reader } = await readFirstMessage(t);
   await bridge.kill();
   // The markers become records that nodes pass over, and the claim is repeated after the message.
   await rewrite(vhost, (records) => [

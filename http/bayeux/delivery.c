@@ -164,6 +164,8 @@ static void learn_from(struct bayeux_session *session, const struct bayeux_messa
     /* Its repeated id was a retry after all. */
     if (delivery->has_assumed_arrival && delivery->retries.connect_ids_differ)
         end_with_possible_loss(session);
+    if (delivery->retries.was_misled && !delivery->uses_ack)
+        end_with_possible_loss(session);
 }
 
 /* ---- Holding a connect ---- */

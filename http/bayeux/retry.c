@@ -25,8 +25,11 @@ static uint64_t number_of(const struct bayeux_message *message)
 
 void bayeux_retries_note_other(struct bayeux_retries *retries, const struct bayeux_message *message)
 {
-    if (retries->is_cometd && number_of(message) == retries->last_number + 1)
+    uint64_t number = retries->is_cometd ? number_of(message) : 0;
+    if (number == retries->last_number + 1)
         retries->last_number++;
+    if (number == retries->awaited_number)
+        retries->awaited_number = 0;
 }
 
 /* A page that the reload extension has restored counts from the start again. Its first connect
@@ -48,6 +51,17 @@ bool bayeux_retries_note_overtaken(struct bayeux_retries *retries,
     return false;
 }
 
+static void check_reload(struct bayeux_retries *retries, uint64_t number)
+{
+    if (retries->awaited_number > 0 && number >= retries->awaited_number) {
+        retries->was_misled = retries->was_misled || number > retries->awaited_number;
+        retries->awaited_number = 0;
+    }
+    if (number < retries->connect_number)
+        retries->awaited_number = retries->connect_number;
+    retries->connect_number = number;
+}
+
 /* CometD asks for an immediate reply after a connect has failed. It numbers its messages, so the
  * connect that failed is the one that we answered only if we have seen every number since. */
 static enum bayeux_previous_reply judge_cometd(struct bayeux_retries *retries,
@@ -57,6 +71,7 @@ static enum bayeux_previous_reply judge_cometd(struct bayeux_retries *retries,
     bool may_have_restarted = retries->restart_number > 0;
     retries->restart_number = 0;
     retries->last_number = number_of(connect);
+    check_reload(retries, retries->last_number);
     if (connect->timeout_ms <= 0)
         retries->retry_number = retries->last_number;
     if (may_have_restarted)

@@ -20,6 +20,12 @@ struct bayeux_retries {
     uint64_t last_number;  /* of CometD's messages, which we have all seen since its last connect */
     uint64_t retry_number; /* of CometD's last connect that asked for an immediate reply */
     uint64_t restart_number; /* of such a connect with a lower number, since then; or 0 */
+
+    /* A page that has been reloaded counts from the start, so it uses the number of the last
+     * connect before the reload again. Connects that only arrived late never do. */
+    uint64_t connect_number; /* of the last connect */
+    uint64_t awaited_number; /* which has yet to come again, since the numbers went back; or 0 */
+    bool was_misled;         /* it did not come, so events may have gone to abandoned connects */
 };
 
 void bayeux_retries_note_handshake(struct bayeux_retries *retries,

@@ -381,6 +381,32 @@ TEST(test_a_reloaded_page_counts_from_the_start)
     assert_events(ask("connect", ",\"id\":\"3\""), "p");
     publish("a", "q");
     assert_events(ask("connect", ",\"id\":\"4\""), "q");
+
+    /* Its numbers pass those from before the reload. */
+    ask("subscribe", ",\"id\":\"9\",\"subscription\":\"/m/b\"");
+    publish("b", "r");
+    assert_events(ask("connect", ",\"id\":\"10\""), "r");
+}
+
+TEST(test_abandoned_connects_that_pass_for_a_reload_end_the_session)
+{
+    begin_with_abandoned_connects();
+    ask("connect", ",\"id\":\"5\",\"advice\":{\"timeout\":0}");
+    publish("a", "p");
+    assert_events(ask("connect", ",\"id\":\"7\""), "p"); /* which nobody waits for */
+    assert_non_null(strstr(ask("connect", ",\"id\":\"10\""), "410:gap"));
+}
+
+TEST(test_a_late_connect_from_before_a_reload_ends_the_session)
+{
+    begin_session(",\"advice\":{\"timeout\":60000}");
+    publish("a", "p");
+    assert_events(ask("connect", ",\"id\":\"8\""), "p");
+    ask("connect", ",\"id\":\"9\"");
+    ask("connect", ",\"id\":\"2\",\"advice\":{\"timeout\":0}");
+    publish("a", "q");
+    ask("connect", ",\"id\":\"10\""); /* of the former page */
+    assert_non_null(strstr(ask("connect", ",\"id\":\"3\""), "\"reconnect\":\"handshake\""));
 }
 
 TEST(test_a_burst_of_subscribes_opens_one_reader)
@@ -447,6 +473,8 @@ int main(void)
         ON_LOOP(test_an_abandoned_connect_takes_no_events),
         ON_LOOP(test_an_abandoned_connect_confirms_no_events),
         ON_LOOP(test_a_reloaded_page_counts_from_the_start),
+        ON_LOOP(test_abandoned_connects_that_pass_for_a_reload_end_the_session),
+        ON_LOOP(test_a_late_connect_from_before_a_reload_ends_the_session),
         ON_LOOP(test_a_burst_of_subscribes_opens_one_reader),
         ON_LOOP(test_handshakes_wait_for_feeds_and_room),
         cmocka_unit_test(test_every_byte_has_one_spelling),

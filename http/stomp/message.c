@@ -17,6 +17,7 @@ struct making {
     enum stomp_version version;
     void (*escape)(struct buffer *out, struct slice text); /* the carrier's, or NULL */
     struct slice correlation_id;                           /* instead of the message's own */
+    bool hides_time; /* the publisher's header of that name, because ours is sent */
 };
 
 static const char *const own_headers[] = {
@@ -78,9 +79,11 @@ static json_t *list_properties(const struct entry *entry, struct slice correlati
 }
 
 /* stompjs trims names, and some clients keep the last of a repeated header. */
-static bool is_taken(struct slice name, const json_t *properties)
+static bool is_taken(struct slice name, const json_t *properties, const struct making *making)
 {
     name = slice_trim(name);
+    if (making->hides_time && slice_is(name, "time"))
+        return true;
     for (size_t i = 0; i < COUNT_OF(own_headers); i++)
         if (slice_is(name, own_headers[i]))
             return true;
@@ -99,7 +102,7 @@ static void add_headers(struct buffer *out, const struct entry *entry, const str
     struct slice name;
     struct slice value;
     while (entry_next_header(&rest, &name, &value))
-        if (!is_taken(name, properties))
+        if (!is_taken(name, properties, making))
             stomp_add_header(out, making->version, name, value);
     json_decref(properties);
 }
@@ -268,12 +271,15 @@ static void add_frame(struct output *out, const struct carrier *carrier,
 void stomp_message_add(struct output *out, const struct carrier *carrier,
                        const struct stomp_envelope *envelope, const struct event *event)
 {
-    /* There is one for each version, plain and escaped. */
-    static const struct entry_format formats[][2] = {
-        {{make}, {make}}, {{make}, {make}}, {{make}, {make}}};
-    struct making making = {.version = envelope->version, .escape = carrier->escape};
+    /* There is one for each version, plain and escaped, with and without the header `time`. */
+    static const struct entry_format formats[][4] = {{{make}, {make}, {make}, {make}},
+                                                     {{make}, {make}, {make}, {make}},
+                                                     {{make}, {make}, {make}, {make}}};
+    struct making making = {
+        .version = envelope->version, .escape = carrier->escape, .hides_time = event->shows_time};
+    size_t variant = (making.escape != NULL ? 2U : 0U) + making.hides_time;
     struct slice encoding =
-        entry_encoding(event->entry, &formats[making.version][making.escape != NULL], &making);
+        entry_encoding(event->entry, &formats[making.version][variant], &making);
     add_frame(out, carrier, envelope, event, encoding);
 }
 
@@ -283,6 +289,7 @@ void stomp_message_add_reply(struct output *out, const struct carrier *carrier,
                              struct slice correlation_id)
 {
     static const struct entry_format format = {make};
-    struct making making = {envelope->version, carrier->escape, correlation_id};
+    struct making making = {
+        .version = envelope->version, .escape = carrier->escape, .correlation_id = correlation_id};
     add_frame(out, carrier, envelope, event, entry_encoding(event->entry, &format, &making));
 }

@@ -99,16 +99,32 @@ void vertx_frame_free(struct vertx_frame *frame)
     json_decref(frame->headers);
 }
 
+static bool is_token_header(const char *name)
+{
+    return slice_lists(SLICE("Authorization,token,access_token"), name);
+}
+
 struct slice vertx_frame_token(const struct vertx_frame *frame)
 {
     const char *name;
     json_t *value;
     json_object_foreach (frame->headers, name, value) {
-        if (!slice_lists(SLICE("Authorization,token,access_token"), name))
+        if (!is_token_header(name))
             continue;
         struct slice token = text_bearer_token(text_of_json(value));
         if (token.len > 0)
             return token;
     }
     return (struct slice){0};
+}
+
+json_t *vertx_frame_message_headers(const struct vertx_frame *frame)
+{
+    json_t *headers = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach (frame->headers, name, value)
+        if (!is_token_header(name))
+            json_object_set(headers, name, value);
+    return headers;
 }

@@ -32,3 +32,7 @@ void vertx_frame_free(struct vertx_frame *frame);
 
 /* The token in the header `Authorization`, `token` or `access_token`; empty if there is none. */
 struct slice vertx_frame_token(const struct vertx_frame *frame);
+
+/* The headers other than those three, which must not reach a message. The caller owns the result.
+ */
+json_t *vertx_frame_message_headers(const struct vertx_frame *frame);

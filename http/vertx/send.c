@@ -12,12 +12,13 @@ bool vertx_send(struct vertx_session *session, const struct vertx_frame *frame, 
         .topic = destination_topic(&mapped),
         .body = frame->body,
         .content_type = SLICE("application/json"),
-        .headers = frame->headers,
+        .headers = vertx_frame_message_headers(frame),
         .reply_timeout_ms = frame->reply_address.len > 0 ? PUBLISH_REPLY_DEFAULT_MS : 0,
     };
     struct outbox_echo echo = {.id = buffer_slice(&frame->address),
                                .reply_to = buffer_slice(&frame->reply_address)};
     struct outbox_item *item = outbox_add(&session->outbox, &spec, echo, why);
+    json_decref(spec.headers);
     if (item != NULL)
         item->mark = frame->type;
     return item != NULL;
@@ -59,6 +60,7 @@ bool vertx_sends_fill(struct vertx_session *session, struct output *out, size_t 
         if (output_size(out) >= limit)
             return true;
         struct outbox_item *item = CONTAINER_OF(link, struct outbox_item, link);
+        outbox_check_reply(item);
         tell_outcome(session, out, item);
         outbox_remove(item);
     }

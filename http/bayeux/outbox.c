@@ -17,7 +17,7 @@ void bayeux_outbox_open(struct bayeux_session *session)
 {
     static const struct outbox_rule rules[] = {
         {BAYEUX_PUBLISHES_MAX, "publishes of this session await the broker", answer_publish},
-        {BAYEUX_REQUESTS_MAX, "requests of this session await their replies", NULL}};
+        {OUTBOX_REQUESTS_MAX, "requests of this session await their replies", NULL}};
     outbox_init(&session->outbox, &session->client, rules);
 }
 
@@ -73,6 +73,7 @@ void bayeux_outbox_read(struct bayeux_session *session, struct output *out, size
         if (item->mark != 0 || output_size(out) >= limit)
             continue;
         item->mark = batch;
+        outbox_check_reply(item);
         buffer_add(&out->bytes, item->echo.id);
         if (item->failure != NULL) {
             bayeux_reply_close(&out->bytes, &(struct bayeux_reply){.why = item->failure}, NULL);

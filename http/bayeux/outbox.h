@@ -6,8 +6,7 @@
 #include "http/bayeux/session.h"
 
 enum {
-    BAYEUX_PUBLISHES_MAX = 2000,
-    BAYEUX_REQUESTS_MAX = 100, /* until the client has their outcomes */
+    BAYEUX_PUBLISHES_MAX = 2000
 };
 
 void bayeux_outbox_open(struct bayeux_session *session);

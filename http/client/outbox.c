@@ -19,8 +19,25 @@ void outbox_remove(struct outbox_item *item)
         client_release(item->outbox->client, item->charged);
     item->outbox->counts[item->kind]--;
     list_remove(&item->link);
+    requester_free(item->requester);
     free(item->failure);
     free(item);
+}
+
+static bool may_have_reply(const struct outbox_item *item, struct refusal *why)
+{
+    const struct client *client = item->outbox->client;
+    return requester_may_have_reply(item->requester, client->worker, client->login, why);
+}
+
+void outbox_check_reply(struct outbox_item *item)
+{
+    struct refusal why;
+    if (item->reply == NULL || may_have_reply(item, &why))
+        return;
+    refcount_release(&item->reply->refcount);
+    item->reply = NULL;
+    item->failure = refusal_copy(&why);
 }
 
 static void take_outcome(void *context, const struct refusal *why, struct entry *reply)
@@ -29,7 +46,11 @@ static void take_outcome(void *context, const struct refusal *why, struct entry 
     struct outbox *outbox = item->outbox;
     item->publishing = NULL;
     if (outbox->rules[item->kind].answer != NULL) {
-        outbox->rules[item->kind].answer(item, why, reply);
+        struct refusal withheld;
+        if (reply != NULL && !may_have_reply(item, &withheld))
+            outbox->rules[item->kind].answer(item, &withheld, NULL);
+        else
+            outbox->rules[item->kind].answer(item, why, reply);
         outbox_remove(item);
         return;
     }
@@ -72,10 +93,13 @@ struct outbox_item *outbox_add(struct outbox *outbox, const struct publish_spec 
     outbox->counts[kind]++;
     item->publishing =
         publish_start(client->worker, login_caller(client->login), spec, take_outcome, item, why);
-    if (item->publishing != NULL)
-        return item;
-    outbox_remove(item);
-    return NULL;
+    if (item->publishing == NULL) {
+        outbox_remove(item);
+        return NULL;
+    }
+    if (kind == OUTBOX_REQUEST)
+        item->requester = requester_new(client->worker, client->login, spec->topic);
+    return item;
 }
 
 void outbox_clear(struct outbox *outbox, const struct refusal *why)

@@ -3,6 +3,13 @@
 #pragma once
 
 #include "http/client/publish.h"
+#include "http/client/requester.h"
+
+/* The usual limits of a session whose outcomes wait until it has been told them. */
+enum {
+    OUTBOX_PUBLISHES_MAX = 10000,
+    OUTBOX_REQUESTS_MAX = 100, /* fewer, because their replies are kept */
+};
 
 enum outbox_kind {
     OUTBOX_PUBLISH,
@@ -19,6 +26,7 @@ struct outbox_item {
     struct outbox *outbox;
     enum outbox_kind kind;
     struct publishing *publishing; /* NULL once there is an outcome */
+    struct requester *requester;   /* NULL for a publish */
     size_t charged;
 
     struct outbox_echo echo;
@@ -52,6 +60,10 @@ void outbox_init(struct outbox *outbox, struct client *client, const struct outb
 /* Starts the publish, and copies `echo`. NULL, with `why`, if it is refused at once. */
 struct outbox_item *outbox_add(struct outbox *outbox, const struct publish_spec *spec,
                                struct outbox_echo echo, struct refusal *why);
+
+/* Turns a finished item's reply into a failure if the client may no longer have it. Call it just
+ * before each time that the outcome is written. */
+void outbox_check_reply(struct outbox_item *item);
 
 /* A message that has been handed to the broker's thread is still published. */
 void outbox_remove(struct outbox_item *item);

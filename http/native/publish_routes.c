@@ -6,7 +6,14 @@
 #include "bridge/util/memory.h"
 #include "bridge/util/text.h"
 #include "http/client/publish.h"
+#include "http/client/requester.h"
 #include "http/native/handlers.h"
+
+struct held_publish {
+    struct request *request;
+    struct publishing *publishing;
+    struct requester *requester; /* NULL unless it waits for a reply */
+};
 
 struct publish_parsing {
     const struct feed_set *feed_set;
@@ -124,19 +131,33 @@ static void answer_with_reply(struct request *request, const struct entry *reply
     buffer_free(&body);
 }
 
-static void answer(void *request, const struct refusal *why, struct entry *reply)
+static void held_free(struct held_publish *held)
 {
-    if (why != NULL)
-        request_refuse(request, why);
-    else if (reply != NULL)
-        answer_with_reply(request, reply);
-    else
-        request_answer(request, 204, NULL, SLICE(""));
+    requester_free(held->requester);
+    free(held);
 }
 
-static void abandon(void *publishing)
+static void answer(void *context, const struct refusal *why, struct entry *reply)
 {
-    publish_abandon(publishing);
+    struct held_publish *held = context;
+    struct request *request = held->request;
+    struct refusal withheld;
+    if (why != NULL)
+        request_refuse(request, why);
+    else if (reply == NULL)
+        request_answer(request, 204, NULL, SLICE(""));
+    else if (requester_may_have_reply(held->requester, request->worker, request->login, &withheld))
+        answer_with_reply(request, reply);
+    else
+        request_refuse(request, &withheld);
+    held_free(held);
+}
+
+static void abandon(void *context)
+{
+    struct held_publish *held = context;
+    publish_abandon(held->publishing);
+    held_free(held);
 }
 
 static void handle(struct request *request, int64_t reply_timeout_ms)
@@ -148,19 +169,24 @@ static void handle(struct request *request, int64_t reply_timeout_ms)
         .reply_timeout_ms = reply_timeout_ms,
     };
     struct refusal why;
-    struct publishing *publishing = NULL;
+    struct held_publish *held = memory_zeroed(sizeof *held);
+    held->request = request;
     struct publish_parsing parsing = {request->worker->views.feed_set, &spec, &why};
     if (request_each_parameter(request, take_parameter, &parsing) &&
         (spec.topic.feed.data != NULL || publish_parse_topic(SLICE(""), &spec.topic, &why)) &&
         request_each_parameter(request, take_header, &parsing))
-        publishing = publish_start(request->worker, login_caller(request->login), &spec, answer,
-                                   request, &why);
+        held->publishing =
+            publish_start(request->worker, login_caller(request->login), &spec, answer, held, &why);
     json_decref(spec.headers);
     buffer_free(&request->body);
-    if (publishing != NULL)
-        request_hold(request, abandon, publishing);
-    else
+    if (held->publishing == NULL) {
+        held_free(held);
         request_refuse(request, &why);
+        return;
+    }
+    if (spec.reply_timeout_ms != 0)
+        held->requester = requester_new(request->worker, request->login, spec.topic);
+    request_hold(request, abandon, held);
 }
 
 void publish_handle(struct request *request)

@@ -69,6 +69,7 @@ bool stomp_sends_fill(struct stomp_session *session, struct output *out, size_t 
         if (output_size(out) >= limit)
             return true;
         struct outbox_item *item = CONTAINER_OF(link, struct outbox_item, link);
+        outbox_check_reply(item);
         struct stomp_about about = {.receipt = item->echo.id};
         if (item->failure != NULL && !is_harmless(item)) {
             stomp_refuse(session, item->failure, about);

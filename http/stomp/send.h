@@ -4,11 +4,6 @@
 
 #include "http/stomp/session.h"
 
-enum {
-    STOMP_SENDS_MAX = 10000,
-    STOMP_REQUESTS_MAX = 100, /* fewer, because their replies are kept */
-};
-
 bool stomp_send(struct stomp_session *session, const struct stomp_frame *frame,
                 struct refusal *why);
 

@@ -35,8 +35,8 @@ static void check_time(struct timer *timer)
 static void open_session(struct session *base)
 {
     static const struct outbox_rule rules[] = {
-        {STOMP_SENDS_MAX, "SEND frames await the broker, and no more may", NULL},
-        {STOMP_REQUESTS_MAX, "SEND frames await their replies, and no more may", NULL}};
+        {OUTBOX_PUBLISHES_MAX, "SEND frames await the broker, and no more may", NULL},
+        {OUTBOX_REQUESTS_MAX, "SEND frames await their replies, and no more may", NULL}};
     struct stomp_session *session = stomp_session_of(&base->client);
     struct loop *loop = &base->client.worker->loop;
     outbox_init(&session->outbox, &base->client, rules);

@@ -4,11 +4,6 @@
 
 #include "http/vertx/session.h"
 
-enum {
-    VERTX_SENDS_MAX = 10000,
-    VERTX_REQUESTS_MAX = 100, /* fewer, because their replies are kept */
-};
-
 bool vertx_send(struct vertx_session *session, const struct vertx_frame *frame,
                 struct refusal *why);
 

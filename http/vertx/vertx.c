@@ -104,8 +104,8 @@ static size_t count_held(struct session *base)
 static void open_session(struct session *base)
 {
     static const struct outbox_rule rules[] = {
-        {VERTX_SENDS_MAX, "messages await the broker, and no more may", NULL},
-        {VERTX_REQUESTS_MAX, "messages await their replies, and no more may", NULL}};
+        {OUTBOX_PUBLISHES_MAX, "messages await the broker, and no more may", NULL},
+        {OUTBOX_REQUESTS_MAX, "messages await their replies, and no more may", NULL}};
     outbox_init(&vertx_session_of(&base->client)->outbox, &base->client, rules);
 }
 

@@ -13,8 +13,7 @@ struct broker_section {
     struct consumer consumer, work;
     struct parking parking;
     struct publisher clients, markers;
-    bool is_stopping;        /* its connections take no more tasks */
-    atomic_bool needs_login; /* the node is not ready until it has one */
+    bool is_stopping; /* its connections take no more tasks */
 
     /* Work subscribers that left while it was stopping. They are told once its threads have ended,
      * so that none hears `left` before its last delivery. */
@@ -142,40 +141,15 @@ static void report_queues_left(const struct feed_set *old, const struct feed_set
     }
 }
 
-static bool has_logged_in(struct broker_api *broker_api)
-{
-    struct brokers *brokers = CONTAINER_OF(broker_api, struct brokers, broker_api);
-    bool has_all = true;
-    pthread_rwlock_rdlock(&brokers->lock);
-    LIST_EACH (link, &brokers->sections) {
-        const struct broker_section *section = section_at(link);
-        has_all = has_all && (!section->needs_login || section->consumer.group.conn.has_logged_in ||
-                              section->work.group.conn.has_logged_in);
-    }
-    pthread_rwlock_unlock(&brokers->lock);
-    return has_all;
-}
-
-/* Nothing connects to a broker without feeds. */
-static bool has_feeds(const struct settings *settings, const struct broker_settings *broker)
-{
-    for (size_t i = 0; i < settings->feed_count; i++)
-        if (settings->feeds[i].broker == broker)
-            return true;
-    return false;
-}
-
 void brokers_apply(struct brokers *brokers, struct feed_set *feed_set)
 {
     struct settings *settings = feed_set->settings;
-    bool is_starting = brokers->feed_set == NULL || !has_logged_in(&brokers->broker_api);
     remove_unlisted(brokers, settings);
     for (size_t i = 0; i < settings->broker_count; i++) {
         const struct broker_settings *broker = &settings->brokers[i];
         struct broker_section *section = find_section(brokers, broker->name);
         if (section == NULL)
             section = add_section(brokers, settings, broker);
-        section->needs_login = is_starting && has_feeds(settings, broker);
         broker_conn_configure(&section->clients.conn, settings, broker);
         broker_conn_configure(&section->markers.conn, settings, broker);
         broker_conn_configure(&section->consumer.group.conn, settings, broker);
@@ -267,8 +241,7 @@ struct brokers *brokers_start(struct feed_set *feed_set, void (*changed)(void *c
                               void *context)
 {
     struct brokers *brokers = memory_zeroed(sizeof *brokers);
-    brokers->broker_api =
-        (struct broker_api){publish, join, settle, leave, has_logged_in, send_revocation};
+    brokers->broker_api = (struct broker_api){publish, join, settle, leave, send_revocation};
     brokers->changed = changed;
     brokers->context = context;
     pthread_rwlock_init(&brokers->lock, NULL);

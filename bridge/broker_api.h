@@ -78,10 +78,6 @@ struct broker_api {
     /* What it still holds goes to others. */
     void (*leave)(struct broker_api *api, struct work_subscriber *subscriber);
 
-    /* Whether each broker that has feeds has accepted a login since the start. Once true, it stays
-     * so, whatever outages and reloads follow. */
-    bool (*has_logged_in)(struct broker_api *api);
-
     /* `feed` is the one that `revocations` names. */
     void (*revoke)(struct broker_api *api, const struct feed_settings *feed,
                    const struct revocation_order *order);

@@ -37,7 +37,6 @@ static void adopt(struct broker_conn *conn, const struct connect_result *result)
     conn->opened_ms = conn->heard_ms = conn->now_ms;
     conn->urls_failed = 0;
     conn->warned_ms = 0;
-    conn->has_logged_in = true;
 
     /* If the broker accepts a token that has expired by our clock, we ignore its expiry. */
     conn->token_expires_s = result->token_expires_s > time(NULL) ? result->token_expires_s : NEVER;

@@ -37,8 +37,7 @@ struct broker_conn {
     struct frame_socket socket;
     char address[300];
     int64_t heartbeat_ms, opened_ms, heard_ms, beat_at_ms, batching_until_ms;
-    int64_t token_expires_s;   /* of the token that it logged in with, by time(); or NEVER */
-    atomic_bool has_logged_in; /* at least once; any thread may read it */
+    int64_t token_expires_s; /* of the token that it logged in with, by time(); or NEVER */
     struct channel *channels[CHANNEL_MAX + 1]; /* by number */
     unsigned channel_count;                    /* including those that are closing or spare */
     unsigned closing_count, spare_count;

@@ -28,15 +28,18 @@ static void announce(struct source *source)
     source->group->changed(source->group->context);
 }
 
-static void set_down(struct source *source, const char *why, bool should_log)
+/* `is_own_fault` is false when the connection has failed, which logs that itself. */
+static void set_down(struct source *source, const char *why, bool is_own_fault)
 {
+    if (is_own_fault)
+        feed_note_tried(source->feed);
     if (!source->is_up && strcmp(source->trouble, why) == 0)
         return;
     if (source->is_up && source->conn->now_ms - source->up_since_ms >= STEADY_MS)
         source->failures = 0;
     if (source->is_up && source->conn->now_ms - source->up_since_ms >= MOVE_STEADY_MS)
         source->move_at_ms = source->moves = 0;
-    if (should_log)
+    if (is_own_fault)
         log_line(LOG_LEVEL_WARNING, "feed %s is down: %s", source->settings->name, why);
     (void)snprintf(source->trouble, sizeof source->trouble, "%s", why);
     source->is_up = false;
@@ -50,6 +53,7 @@ static void mark_up_if_ready(struct source *source)
         return;
     source_commit(source);
     feed_mark_up(source->feed, source->epoch);
+    feed_note_tried(source->feed);
     if (!source->is_up) {
         log_line(LOG_LEVEL_INFO, "feed %s is up, reading %s", source->settings->name,
                  source->names.queue);

@@ -102,6 +102,16 @@ bool feed_is_caught_up(struct feed *feed)
     return caught_up;
 }
 
+void feed_note_tried(struct feed *feed)
+{
+    feed->was_tried = true;
+}
+
+bool feed_was_tried(const struct feed *feed)
+{
+    return feed->was_tried;
+}
+
 uint64_t feed_request_end_search(struct feed *feed, uint64_t epoch, uint64_t offset)
 {
     feed_assert_locked(feed);

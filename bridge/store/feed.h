@@ -52,5 +52,10 @@ void feed_report(struct feed *feed, struct feed_report *report);
 /* Whether its epoch is known and its history refilled, so that a subscriber can start from now. */
 bool feed_is_caught_up(struct feed *feed);
 
+/* A feed has been tried once it has come up, or has failed on a working connection to its broker.
+ * A connection that fails says nothing about the feed. */
+void feed_note_tried(struct feed *feed);
+bool feed_was_tried(const struct feed *feed);
+
 /* The newest message or last value that matches, with a reference for the caller; or NULL. */
 struct entry *feed_newest_match(struct feed *feed, struct slice pattern);

@@ -33,6 +33,7 @@ struct feed {
     struct feed_counters counters;
     struct revocations *revocations; /* NULL unless this feed fills that list */
     struct examples examples;
+    atomic_bool was_tried;
     _Atomic uint64_t version; /* rises at every commit that changed something */
 
     /* The last few unknown positions are remembered, since a poller asks anew with each poll. */

@@ -63,10 +63,13 @@ static struct feed_set *make_set(struct settings *settings, const struct feed_se
     feed_set->feed_count = count;
     feed_set->feeds = memory_zeroed(count * sizeof *feed_set->feeds);
     bool keeps_feeds = previous != NULL && settings_can_keep_feeds(previous->settings, settings);
+    bool was_tried = previous != NULL && feed_set_was_tried(previous);
     for (size_t i = 0; i < count; i++) {
         struct feed *feed = keeps_feeds ? take_over(previous, &feeds[i]) : NULL;
         if (feed == NULL)
             feed = make_feed(settings, &feeds[i], previous);
+        if (was_tried)
+            feed_note_tried(feed);
         if (feeds[i].is_revocations)
             feed_set->revocations = feed_revocations(feed);
         feed_set->feeds[i] = (struct configured_feed){&feeds[i], feed};
@@ -102,6 +105,14 @@ bool feed_set_has_started(const struct feed_set *feed_set)
         if (report.state == FEED_STARTING)
             return false;
     }
+    return true;
+}
+
+bool feed_set_was_tried(const struct feed_set *feed_set)
+{
+    for (size_t i = 0; i < feed_set->feed_count; i++)
+        if (!feed_was_tried(feed_set->feeds[i].feed))
+            return false;
     return true;
 }
 

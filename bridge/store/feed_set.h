@@ -29,5 +29,9 @@ const struct configured_feed *feed_set_find(const struct feed_set *feed_set, str
 /* Whether every feed has caught up or been reported down. */
 bool feed_set_has_started(const struct feed_set *feed_set);
 
+/* Whether every feed has been tried (see feed_note_tried). Once true, it stays so, whatever outages
+ * and reloads follow. */
+bool feed_set_was_tried(const struct feed_set *feed_set);
+
 /* False while there is a list of revocations that cannot be used. */
 bool feed_set_knows_revocations(const struct feed_set *feed_set);

@@ -33,7 +33,6 @@ static void answer_for_feed(struct request *request, struct slice name)
 
 void health_handle_ready(struct request *request)
 {
-    struct broker_api *broker_api = request->worker->server->broker_api;
     struct slice feed = request_parameter(request, "feed");
     if (request->worker->server->draining)
         answer(request, 503, "draining\n");
@@ -41,8 +40,9 @@ void health_handle_ready(struct request *request)
         answer_for_feed(request, feed);
     else if (!feed_set_has_started(request->worker->views.feed_set))
         answer(request, 503, "starting\n");
-    else if (!broker_api->has_logged_in(broker_api))
-        answer(request, 503, "a broker has accepted no login yet; the log says why\n");
+    else if (!feed_set_was_tried(request->worker->views.feed_set))
+        answer(request, 503,
+               "a broker has accepted no login yet, or its feeds are catching up; see the log\n");
     else if (!feed_set_knows_revocations(request->worker->views.feed_set))
         answer(request, 503, "the list of revocations has not been read; the log says why\n");
     else

@@ -116,7 +116,7 @@ export interface Message<Data = any> {
   stale?: true;
   /** In place of `data`, for a body that is past the bridge's `max_message`, or that the feed cannot read. */
   error?: 'too_large' | 'unreadable';
-  /** On a work feed: says that the message is dealt with. Rejects if it has gone to another worker. */
+  /** On a work feed: says that the message is dealt with. Rejects if it has gone to another subscriber. */
   ack?(): Promise<void>;
 }
 

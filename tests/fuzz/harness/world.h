@@ -2,7 +2,7 @@
  *
  *   m       public, with last values, the header `region`, and a history with a hole and a floor
  *   orders  on amq.topic; the user may read user.{sub}.# and publish cmd.#
- *   jobs    a work feed, which hands each worker three messages
+ *   jobs    a work feed, which hands each subscriber three messages
  *   late    has not caught up */
 #pragma once
 

@@ -193,6 +193,25 @@ test('stock Bayeux clients', { concurrency: true }, async (t) => {
         assert.deepEqual(dataOf(await received(call, 2)), ['meanwhile', 'after']);
       }),
 
+    async 'without the ack extension, a reloaded page counts past its old ids with no gap'(t) {
+      const w = word();
+      const page = await openPage(t, browser, site.url);
+      const receiveOneByOne = async (count) => {
+        const call = await inPage(page, site, { library: 'cometd', type: 'long-polling', url, extensions: ['reload'] });
+        await page.evaluate((channel) => window.bayeux.start().then(() => window.bayeux.subscribe(channel)), `/m/${w}`);
+        for (let n = 0; n < count; n++) {
+          await vhost.publish('m', w, n);
+          await until(async () => (await call('events')).length > n, `message ${n}`);
+        }
+        await call('subscribe', '/m/unused');
+        assert.deepEqual((await call('meta')).filter(({ error }) => error), []);
+      };
+      await receiveOneByOne(5);
+      await page.evaluate(() => window.bayeux.client.reload());
+      await page.reload();
+      await receiveOneByOne(12);
+    },
+
     async 'after a restart, clients make a new session by themselves'(t) {
       const node = await startBridge(t, publicFeed('m', 'queue'), { vhost });
       const w = word();

@@ -2,9 +2,11 @@
 
 #include "amqp/protocol/fields.h"
 #include "amqp/protocol/marker.h"
+#include "bridge/auth/publish_keys.h"
 #include "bridge/match/pattern.h"
 #include "bridge/message/revocation_record.h"
 #include "bridge/message/shaping.h"
+#include "bridge/util/log.h"
 
 static json_t *expose(const struct strings *names, const amqp_basic_properties_t *properties,
                       json_t *(*find)(const amqp_basic_properties_t *, const char *))
@@ -21,14 +23,20 @@ static json_t *expose(const struct strings *names, const amqp_basic_properties_t
     return object;
 }
 
-/* Any value marks a client's message, since a stream may hand a long or odd name back as bytes. */
+/* A stream may hand a long or odd string back as bytes. */
+static bool is_text(const amqp_field_value_t *field)
+{
+    return field != NULL &&
+           (field->kind == AMQP_FIELD_KIND_UTF8 || field->kind == AMQP_FIELD_KIND_BYTES);
+}
+
+/* Any value marks a client's message. */
 static struct slice find_user(const amqp_basic_properties_t *properties)
 {
     const amqp_field_value_t *field = fields_find_header(properties, USER_HEADER);
     if (field == NULL)
         return (struct slice){0};
-    bool is_named = (field->kind == AMQP_FIELD_KIND_UTF8 || field->kind == AMQP_FIELD_KIND_BYTES) &&
-                    field->value.bytes.len > 0;
+    bool is_named = is_text(field) && field->value.bytes.len > 0;
     return is_named ? rabbit_slice(field->value.bytes) : SLICE("(unknown)");
 }
 
@@ -39,13 +47,22 @@ static struct operand find_source(const void *properties, const struct shape_sou
     bool is_header = source->kind == FROM_HEADER;
     const amqp_field_value_t *field =
         is_header ? fields_find_header(properties, source->name) : NULL;
-    if (field != NULL &&
-        (field->kind == AMQP_FIELD_KIND_UTF8 || field->kind == AMQP_FIELD_KIND_BYTES))
+    if (is_text(field))
         return (struct operand){OPERAND_STRING, rabbit_slice(field->value.bytes)};
     json_t *value = (is_header ? fields_header : fields_property)(properties, source->name);
     struct operand operand = operand_of_json(value, room);
     json_decref(value);
     return operand;
+}
+
+static bool is_denied(const struct feed_settings *feed, const struct delivery *delivery)
+{
+    if (!shape_makes_keys(feed))
+        return false;
+    const amqp_field_value_t *field = fields_find_header(delivery->properties, DENIED_HEADER);
+    return is_text(field) &&
+           publish_keys_is_denied(feed, rabbit_slice(field->value.bytes), delivery->exchange,
+                                  delivery->key, delivery->body_size);
 }
 
 static bool carries_values(const struct feed_settings *feed)
@@ -106,6 +123,16 @@ struct entry *intake_message(const struct feed_settings *feed, const struct deli
         return NULL;
     if (!settings_binds(feed, delivery->key) && !intake_is_own_revocation(feed, delivery))
         return NULL;
+    if (is_denied(feed, delivery)) {
+        log_line(
+            LOG_LEVEL_WARNING,
+            "feed %s: dropped a message that the user \"%.*s\" published to the exchange %.*s, "
+            "because it has no key in this feed that they may publish to; add a publish grant "
+            "if it should",
+            feed->name, SLICE_ARGS(refusal_excerpt(find_user(delivery->properties))),
+            SLICE_ARGS(delivery->exchange));
+        return NULL;
+    }
     return make_entry(feed, delivery, delivery->key, false, now_ms);
 }
 

@@ -217,6 +217,18 @@ bool access_has_publish_grant(const struct feed_settings *feed, const struct ide
     return any_grant(feed, identity, PUBLISH, matches, &key);
 }
 
+static bool accept_any(struct slice grant, void *context)
+{
+    (void)grant;
+    (void)context;
+    return true;
+}
+
+bool access_has_any_publish_grant(const struct feed_settings *feed, const struct identity *identity)
+{
+    return any_grant(feed, identity, PUBLISH, accept_any, NULL);
+}
+
 static bool collect(struct slice grant, void *array)
 {
     json_array_append_new(array, text_to_json(grant));

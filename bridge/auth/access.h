@@ -28,6 +28,8 @@ const struct configured_feed *access_publish(const struct feed_set *feed_set, st
 /* Whether a grant lets the identity publish to this key, which may have any bytes. */
 bool access_has_publish_grant(const struct feed_settings *feed, const struct identity *identity,
                               struct slice key);
+bool access_has_any_publish_grant(const struct feed_settings *feed,
+                                  const struct identity *identity);
 
 /* `[{"feed":F,"subscribe":[…],"publish":[…]}]`: all that the identity (or NULL) is granted. */
 json_t *access_grants(const struct feed_set *feed_set, const struct identity *identity);

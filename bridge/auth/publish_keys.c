@@ -1,7 +1,13 @@
 #include "bridge/auth/publish_keys.h"
 
+#include <sodium.h>
+
 #include "bridge/message/shaping.h"
 #include "bridge/util/text.h"
+
+enum {
+    DENIAL_BYTES = 8
+};
 
 /* The bindings of somebody else's queue are unknown, so we assume that it gets what is published to
  * its own feed. */
@@ -103,8 +109,8 @@ static struct operand find_outgoing(const void *context, const struct shape_sour
     return text_if_given(is_set_later ? SLICE("\0") : SLICE(""));
 }
 
-static bool find_key(const struct feed_settings *feed, const struct client_message *message,
-                     struct buffer *key, struct refusal *why)
+static bool find_key(const struct feed_settings *feed, struct caller caller,
+                     const struct client_message *message, struct buffer *key, struct refusal *why)
 {
     struct message_sources sources = {
         .message = &(struct message){.key = message->routing_key,
@@ -114,6 +120,7 @@ static bool find_key(const struct feed_settings *feed, const struct client_messa
         .find = find_outgoing,
         .context = message,
     };
+    (void)caller;
     key->len = 0;
     return shaping_find_key(feed, &sources, key) ||
            refuse(why, REFUSAL_BAD_REQUEST,
@@ -122,13 +129,13 @@ static bool find_key(const struct feed_settings *feed, const struct client_messa
                   feed->name);
 }
 
-static bool check_own_feed(const struct client_message *message, struct buffer *key,
-                           struct refusal *why)
+static bool check_own_feed(struct caller caller, const struct client_message *message,
+                           struct buffer *key, struct refusal *why)
 {
     const struct feed_settings *feed = message->feed;
     if (!shape_makes_keys(feed) || !comes_back(feed))
         return true;
-    return find_key(feed, message, key, why) &&
+    return find_key(feed, caller, message, key, why) &&
            (slice_equal(buffer_slice(key), message->key) ||
             refuse(why, REFUSAL_FORBIDDEN,
                    "the feed \"%s\" takes a message's key from its contents, and they do not give "
@@ -137,22 +144,26 @@ static bool check_own_feed(const struct client_message *message, struct buffer *
 }
 
 /* A message without any of a feed's key_headers names nobody in it. */
-static bool has_any(const json_t *headers, const struct strings *names)
+static bool takes_key_from(const struct feed_settings *feed, const struct client_message *message)
 {
-    for (size_t i = 0; i < names->count; i++)
-        if (json_object_get(headers, names->items[i]) != NULL)
+    for (size_t i = 0; i < feed->key_headers.count; i++)
+        if (json_object_get(message->headers, feed->key_headers.items[i]) != NULL)
             return true;
-    return false;
+    return feed->key.count > 0;
+}
+
+static bool reads_directly(const struct feed_settings *feed, const struct client_message *message)
+{
+    return feed->broker == message->feed->broker &&
+           settings_reads_exchange(feed, slice_of(message->feed->publish_exchange));
 }
 
 static bool check_other_feed(const struct feed_settings *feed, struct caller caller,
                              const struct client_message *message, struct buffer *key,
                              struct refusal *why)
 {
-    if (feed == message->feed || feed->broker != message->feed->broker ||
-        (feed->key.count == 0 && !feed->is_revocations &&
-         !has_any(message->headers, &feed->key_headers)) ||
-        !settings_reads_exchange(feed, slice_of(message->feed->publish_exchange)) ||
+    if (feed == message->feed || !reads_directly(feed, message) ||
+        (!feed->is_revocations && !takes_key_from(feed, message)) ||
         !settings_binds(feed, message->routing_key))
         return true;
     if (feed->is_revocations)
@@ -160,7 +171,7 @@ static bool check_other_feed(const struct feed_settings *feed, struct caller cal
                       "the message would reach the feed \"%s\", which is the list of revocations; "
                       "give that an exchange of its own, or narrow its bind",
                       feed->name);
-    return find_key(feed, message, key, why) &&
+    return find_key(feed, caller, message, key, why) &&
            (access_has_publish_grant(feed, caller.identity, buffer_slice(key)) ||
             refuse(
                 why, REFUSAL_FORBIDDEN,
@@ -169,13 +180,71 @@ static bool check_other_feed(const struct feed_settings *feed, struct caller cal
                 feed->name));
 }
 
+/* A back end may copy the header to a message of its own. That is not denied, because the digest
+ * also covers where this one was sent and its size. Every later release must compute it alike. */
+static void add_denial(struct buffer *out, const struct feed_settings *feed, struct slice exchange,
+                       struct slice routing_key, uint64_t body_size)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%s %ju %zu ", feed->name, (uintmax_t)body_size, exchange.len);
+    buffer_add(&text, exchange);
+    buffer_add(&text, routing_key);
+    unsigned char digest[crypto_generichash_BYTES_MIN];
+    char digits[2 * DENIAL_BYTES + 1];
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)text.data, text.len, NULL, 0);
+    buffer_add_text(out, sodium_bin2hex(digits, sizeof digits, digest, DENIAL_BYTES));
+    buffer_free(&text);
+}
+
+/* Whether the feed must drop the message, should the broker's own bindings take it there. The key
+ * of a job gives it to nobody in particular. */
+static bool must_deny(const struct feed_settings *feed, struct caller caller,
+                      const struct client_message *message, struct buffer *key)
+{
+    bool is_checked = feed == message->feed ? comes_back(feed) : reads_directly(feed, message);
+    if (is_checked || feed->mode == FEED_WORK || feed->is_revocations ||
+        !takes_key_from(feed, message) || !settings_binds(feed, message->routing_key))
+        return false;
+    struct refusal why;
+    return !access_has_any_publish_grant(feed, caller.identity) ||
+           !find_key(feed, caller, message, key, &why) ||
+           !access_has_publish_grant(feed, caller.identity, buffer_slice(key));
+}
+
+static void add_denials(const struct feed_set *feed_set, struct caller caller,
+                        struct client_message *message, struct buffer *key)
+{
+    struct buffer denials = {0};
+    json_object_del(message->headers, DENIED_HEADER);
+    for (size_t i = 0; i < feed_set->feed_count; i++)
+        if (must_deny(feed_set->feeds[i].settings, caller, message, key))
+            add_denial(&denials, feed_set->feeds[i].settings,
+                       slice_of(message->feed->publish_exchange), message->routing_key,
+                       message->body.len);
+    if (denials.len > 0)
+        json_object_set_new(message->headers, DENIED_HEADER, text_to_json(buffer_slice(&denials)));
+    buffer_free(&denials);
+}
+
 bool publish_keys_check(const struct feed_set *feed_set, struct caller caller,
-                        const struct client_message *message, struct refusal *why)
+                        struct client_message *message, struct refusal *why)
 {
     struct buffer key = {0};
-    bool is_allowed = check_own_feed(message, &key, why);
+    bool is_allowed = check_own_feed(caller, message, &key, why);
     for (size_t i = 0; is_allowed && i < feed_set->feed_count; i++)
         is_allowed = check_other_feed(feed_set->feeds[i].settings, caller, message, &key, why);
+    if (is_allowed)
+        add_denials(feed_set, caller, message, &key);
     buffer_free(&key);
     return is_allowed;
+}
+
+bool publish_keys_is_denied(const struct feed_settings *feed, struct slice denials,
+                            struct slice exchange, struct slice routing_key, uint64_t body_size)
+{
+    struct buffer denial = {0};
+    add_denial(&denial, feed, exchange, routing_key, body_size);
+    bool is_denied = denials.len > 0 && memmem(denials.data, denials.len, denial.data, denial.len);
+    buffer_free(&denial);
+    return is_denied;
 }

@@ -5,6 +5,9 @@
 
 #include "bridge/auth/access.h"
 
+/* Lists the feeds that must drop a client's message if it reaches them. See docs/formats.md. */
+#define DENIED_HEADER "x-harecast-denied"
+
 /* A message that access_publish has allowed. Everything is borrowed. */
 struct client_message {
     const struct feed_settings *feed;
@@ -19,6 +22,12 @@ struct client_message {
 bool publish_keys_fill(struct client_message *message, struct refusal *why);
 
 /* In its own feed the message must get the topic's key. In every other feed on the same exchange
- * that makes keys, it must get one that the caller may publish to. This may parse the body. */
+ * that makes keys, it must get one that the caller may publish to. Bindings that we cannot see may
+ * take it to further feeds, so DENIED_HEADER is set to those in which it would fail that check.
+ * This may parse the body. */
 bool publish_keys_check(const struct feed_set *feed_set, struct caller caller,
-                        const struct client_message *message, struct refusal *why);
+                        struct client_message *message, struct refusal *why);
+
+/* Whether `denials`, the value of DENIED_HEADER, keeps a delivered message out of this feed. */
+bool publish_keys_is_denied(const struct feed_settings *feed, struct slice denials,
+                            struct slice exchange, struct slice routing_key, uint64_t body_size);

@@ -72,11 +72,6 @@ static inline bool shape_makes_keys(const struct feed_settings *feed)
     return feed->key.count > 0 || feed->key_headers.count > 0;
 }
 
-static inline uint32_t shape_digest(const struct feed_settings *feed)
-{
-    return feed->shape != NULL ? feed->shape->digest : 0;
-}
-
 /* Of the settings of a shape, release 0.1 had only `key_headers`. */
 static inline bool shape_has_only_key_headers(const struct feed_settings *feed)
 {

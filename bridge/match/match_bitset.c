@@ -95,6 +95,11 @@ uint64_t match_bitset_effort(void)
     return effort;
 }
 
+void match_bitset_add_effort(uint64_t steps)
+{
+    effort += steps;
+}
+
 unsigned match_bitset_count(const struct match_bitset *reached)
 {
     unsigned count = 0;

@@ -31,8 +31,9 @@ void match_bitset_index(struct key_index *index, struct slice key);
 bool match_bitset_advance(struct match_bitset *reached, const struct key_index *index,
                           struct slice words);
 
-/* The steps that match_bitset_advance has taken on this thread, a few nanoseconds each. */
+/* The steps that matching has taken on this thread, a few nanoseconds each. */
 uint64_t match_bitset_effort(void);
+void match_bitset_add_effort(uint64_t steps);
 
 unsigned match_bitset_count(const struct match_bitset *reached);
 

@@ -51,6 +51,29 @@ bool pattern_check(struct slice pattern, struct refusal *why)
     return true;
 }
 
+/* A key that a feed has made may be too long for a bitset. This goes word by word, and after a
+ * mismatch lets the last `#` take one more word. */
+static bool search_long_key(struct slice words, struct slice rest)
+{
+    struct slice after_hash = {0}, retry = {0};
+    for (struct slice wanted, word;; match_bitset_add_effort(1)) {
+        bool has_wanted = slice_split(&words, '.', &wanted);
+        if (has_wanted && slice_is(wanted, "#")) {
+            if (words.data == NULL)
+                return true;
+            after_hash = words;
+            retry = rest;
+        } else if (!slice_split(&rest, '.', &word)) {
+            return !has_wanted;
+        } else if (!has_wanted || !(slice_is(wanted, "*") || slice_equal(wanted, word))) {
+            if (!slice_split(&retry, '.', &word))
+                return false;
+            words = after_hash;
+            rest = retry;
+        }
+    }
+}
+
 /* The general case, from the offset `from` in the key on. */
 static bool search(struct slice words, struct slice key, size_t from, bool key_is_pattern)
 {
@@ -92,7 +115,8 @@ static bool match(struct slice pattern, struct slice key, bool key_is_pattern)
 
 bool pattern_matches(struct slice pattern, struct slice key)
 {
-    return match(pattern, key, false);
+    return key.len <= KEY_MAX ? match(pattern, key, false)
+                              : search_long_key(words_of(pattern), key);
 }
 
 bool pattern_is_literal(struct slice pattern)

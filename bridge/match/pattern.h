@@ -20,6 +20,7 @@ bool topic_parse(struct slice text, struct topic *topic, struct refusal *why);
 /* Checks the limits above, and that there is no NUL. */
 bool pattern_check(struct slice pattern, struct refusal *why);
 
+/* The key may have any length. */
 bool pattern_matches(struct slice pattern, struct slice key);
 
 /* Whether it matches only the key that is spelled like it. */

@@ -224,16 +224,61 @@ static void visit(struct walk *walk, struct trie_node *node, const struct match_
     }
 }
 
+/* ---- Keys that are too long for a bitset ---- */
+
+struct long_walk {
+    struct trie *trie;
+    void (*found)(struct trie_item *item, void *context);
+    void *context;
+    struct slice key;
+    struct buffer path; /* the words down to the present node, each behind a dot */
+};
+
+static void enter_long(struct long_walk *walk, struct trie_node *node);
+
+/* A child can match only if it begins with a wildcard or with one of the key's words. */
+static void enter_children_long(struct long_walk *walk, const struct trie_node *node)
+{
+    if (node->has_star)
+        enter_long(walk, find_child(walk->trie, node, SLICE("*")));
+    if (node->has_hash)
+        enter_long(walk, find_child(walk->trie, node, SLICE("#")));
+    struct slice rest = walk->key;
+    for (struct slice word; node->literal_children > 0 && slice_split(&rest, '.', &word);)
+        if (word.len <= KEY_MAX)
+            enter_long(walk, find_child(walk->trie, node, word));
+}
+
+static void enter_long(struct long_walk *walk, struct trie_node *node)
+{
+    if (node == NULL || node->visited == walk->trie->matches)
+        return;
+    node->visited = walk->trie->matches;
+    size_t above = walk->path.len;
+    buffer_add_byte(&walk->path, '.');
+    buffer_add(&walk->path, words_of(node));
+    struct slice pattern = {walk->path.data + 1, walk->path.len - 1};
+    if (!list_is_empty(&node->items) && pattern_matches(pattern, walk->key))
+        LIST_EACH (link, &node->items)
+            walk->found(CONTAINER_OF(link, struct trie_item, link), walk->context);
+    enter_children_long(walk, node);
+    walk->path.len = above;
+}
+
 void trie_match(struct trie *trie, struct slice key,
                 void (*found)(struct trie_item *item, void *context), void *context)
 {
-    if (key.len > KEY_MAX)
+    trie->matches++;
+    if (key.len > KEY_MAX) {
+        struct long_walk walk = {.trie = trie, .found = found, .context = context, .key = key};
+        enter_children_long(&walk, &trie->root);
+        buffer_free(&walk.path);
         return;
+    }
     struct walk walk; /* not zeroed: the index is large, and clears what it uses */
     walk.trie = trie;
     walk.found = found;
     walk.context = context;
     match_bitset_index(&walk.index, key);
-    trie->matches++;
     visit(&walk, &trie->root, &MATCH_BITSET_START);
 }

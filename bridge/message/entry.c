@@ -28,8 +28,8 @@ struct layout {
 
 static bool is_removal(const struct feed_settings *feed, const struct message *message)
 {
-    return feed->last_value && message->body.len == 0 && !message->too_large &&
-           !message->is_reply && !message->is_unreadable && !message->has_no_key;
+    return feed->last_value && message_is_empty(message) && !message->is_reply &&
+           !message->is_unreadable && !message->has_no_key;
 }
 
 static struct span span_since(const struct buffer *bytes, size_t at)

@@ -11,7 +11,7 @@
 
 /* A message as it came from the broker. Everything is borrowed. */
 struct message {
-    struct slice key; /* up to KEY_MAX bytes of any kind */
+    struct slice key; /* any bytes; only one that a feed has made can pass KEY_MAX */
     struct slice body;
     bool too_large; /* the body was past max_message, and is absent */
     struct slice content_type, content_encoding;
@@ -28,6 +28,11 @@ struct message {
     unsigned missing_word;
     bool is_unreadable, has_no_key;
 };
+
+static inline bool message_is_empty(const struct message *message)
+{
+    return message->body.len == 0 && !message->too_large;
+}
 
 /* One allocation; the slices point into it. */
 struct entry {
@@ -59,7 +64,7 @@ struct entry {
     bool too_large, is_base64;
     bool is_refilled;   /* set by the feed: it comes from a refill, so arrived_ms is an estimate */
     bool is_unreadable; /* `data` could not be found in its body */
-    bool has_no_key;    /* nor could its key, so it belongs to nobody and is no last value */
+    bool has_no_key;    /* nor could all of its key, so it is no last value */
     bool is_text;    /* `data` is a string that holds a text body, rather than JSON as published */
     bool is_removal; /* it deletes its key from the last values */
     bool is_reduced; /* carried forward by release 0.1, without the headers that were not exposed */

@@ -42,52 +42,20 @@ struct operand message_source_value(const struct message_sources *sources,
     }
 }
 
-/* False if none of the word's sources is a string, a number or a boolean. */
-static bool add_word(struct buffer *key, const struct shape_word *word,
-                     const struct message_sources *sources, const struct json_span *body,
-                     struct buffer *room)
+/* No pattern can spell so long a word, so no subscriber loses by it. No escaped value begins with
+ * `~~`. */
+void message_key_add_word(struct buffer *key, struct slice text)
 {
-    for (size_t i = 0; i < word->choices.count; i++) {
-        const struct shape_source *source = &word->choices.items[i];
-        struct operand value = message_source_value(sources, body, source, room);
-        if (value.kind != OPERAND_STRING && value.kind != OPERAND_NUMBER &&
-            value.kind != OPERAND_BOOLEAN)
-            continue;
-        if (source->kind == FROM_ROUTING_KEY)
-            buffer_add(key, value.text);
-        else
-            pattern_add_word(key, value.text);
-        return true;
-    }
-    return false;
-}
-
-/* Puts `~~` and a digest in its place, which no escaped value spells; or, among so many words that
- * even that is too long, nothing. Wildcards still match it, and keys that differed still do. */
-static void shorten_longest_word(struct buffer *key)
-{
-    struct slice rest = buffer_slice(key);
-    struct slice longest = {rest.data, 0};
-    for (struct slice word; slice_split(&rest, '.', &word);)
-        longest = word.len > longest.len ? word : longest;
-
+    size_t at = key->len;
+    pattern_add_word(key, text);
+    if (key->len - at <= KEY_MAX)
+        return;
     unsigned char digest[crypto_generichash_BYTES_MIN];
-    char stand_in[2 + 2 * DIGEST_BYTES + 1] = "~~";
-    crypto_generichash(digest, sizeof digest, (const unsigned char *)longest.data, longest.len,
+    char digits[2 * DIGEST_BYTES + 1];
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)key->data + at, key->len - at,
                        NULL, 0);
-    sodium_bin2hex(stand_in + 2, sizeof stand_in - 2, digest, DIGEST_BYTES);
-
-    size_t at = (size_t)(longest.data - key->data);
-    size_t len = longest.len > strlen(stand_in) ? strlen(stand_in) : 0;
-    memcpy(key->data + at, stand_in, len);
-    memmove(key->data + at + len, longest.data + longest.len, key->len - at - longest.len);
-    key->len = longest.len > 0 ? key->len - (longest.len - len) : KEY_MAX;
-}
-
-void message_key_shorten(struct buffer *key)
-{
-    while (key->len > KEY_MAX)
-        shorten_longest_word(key);
+    key->len = at;
+    buffer_printf(key, "~~%s", sodium_bin2hex(digits, sizeof digits, digest, DIGEST_BYTES));
 }
 
 bool message_key_is_digest(struct slice word)
@@ -95,25 +63,47 @@ bool message_key_is_digest(struct slice word)
     return slice_take_prefix(&word, SLICE("~~")) && word.len == 2 * (size_t)DIGEST_BYTES;
 }
 
-unsigned message_key_make(struct buffer *key, const struct shape *shape,
-                          const struct message_sources *sources, const struct json_span *body)
+enum word_outcome {
+    WORD_FOUND,
+    WORD_MISSING, /* none of its sources is a string, a number or a boolean */
+    WORD_UNKNOWN, /* it may be in a body that cannot be read */
+};
+
+static enum word_outcome add_word(struct buffer *key, const struct shape_word *word,
+                                  const struct message_sources *sources,
+                                  const struct json_span *body, struct buffer *room)
 {
-    struct buffer room = {0};
-    unsigned missing = 0;
-    for (unsigned i = 0; i < shape->words.count; i++) {
-        if (i > 0)
-            buffer_add_byte(key, '.');
-        if (!add_word(key, &shape->words.items[i], sources, body, &room) && missing == 0)
-            missing = i + 1;
+    for (size_t i = 0; i < word->choices.count; i++) {
+        const struct shape_source *source = &word->choices.items[i];
+        if (source->kind == FROM_BODY && body == NULL && !message_is_empty(sources->message))
+            return WORD_UNKNOWN;
+        struct operand value = message_source_value(sources, body, source, room);
+        if (value.kind != OPERAND_STRING && value.kind != OPERAND_NUMBER &&
+            value.kind != OPERAND_BOOLEAN)
+            continue;
+        if (source->kind == FROM_ROUTING_KEY)
+            buffer_add(key, value.text);
+        else
+            message_key_add_word(key, value.text);
+        return WORD_FOUND;
     }
-    message_key_shorten(key);
-    buffer_free(&room);
-    return missing;
+    return WORD_MISSING;
 }
 
-void message_key_make_empty(struct buffer *key, const struct shape *shape)
+struct key_outcome message_key_make(struct buffer *key, const struct shape_word *words,
+                                    size_t count, const struct message_sources *sources,
+                                    const struct json_span *body)
 {
-    key->len = 0;
-    for (size_t i = 1; i < shape->words.count; i++)
-        buffer_add_byte(key, '.');
+    struct buffer room = {0};
+    struct key_outcome outcome = {0};
+    for (unsigned i = 0; i < count; i++) {
+        if (i > 0)
+            buffer_add_byte(key, '.');
+        enum word_outcome word = add_word(key, &words[i], sources, body, &room);
+        outcome.is_unknown = outcome.is_unknown || word == WORD_UNKNOWN;
+        if (word != WORD_FOUND && outcome.missing_word == 0)
+            outcome.missing_word = i + 1;
+    }
+    buffer_free(&room);
+    return outcome;
 }

@@ -23,14 +23,16 @@ struct operand message_source_value(const struct message_sources *sources,
                                     const struct json_span *body, const struct shape_source *source,
                                     struct buffer *room);
 
-/* Fills an empty buffer with a key of up to KEY_MAX bytes. Returns the number, from 1, of the first
- * word that none of its sources gave, or 0. */
-unsigned message_key_make(struct buffer *key, const struct shape *shape,
-                          const struct message_sources *sources, const struct json_span *body);
+struct key_outcome {
+    unsigned missing_word; /* the number, from 1, of the first word that is left empty; or 0 */
+    bool is_unknown;       /* some word may be in a body that could not be parsed */
+};
 
-/* The key of a message that belongs to nobody: all of its words are empty. */
-void message_key_make_empty(struct buffer *key, const struct shape *shape);
+/* Fills an empty buffer with the key. It may be longer than KEY_MAX, but none of its words is. */
+struct key_outcome message_key_make(struct buffer *key, const struct shape_word *words,
+                                    size_t count, const struct message_sources *sources,
+                                    const struct json_span *body);
 
-/* Replaces its longest words by digests until it has at most KEY_MAX bytes. */
-void message_key_shorten(struct buffer *key);
+/* Appends the text as one escaped word, or as a digest if that would be longer than KEY_MAX. */
+void message_key_add_word(struct buffer *key, struct slice text);
 bool message_key_is_digest(struct slice word);

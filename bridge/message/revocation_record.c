@@ -9,8 +9,7 @@ static const double SECONDS_MAX = 1e15;
 
 void revocation_record_add_key(struct buffer *key, struct slice sub)
 {
-    pattern_add_word(key, sub);
-    message_key_shorten(key);
+    message_key_add_word(key, sub);
 }
 
 void revocation_record_respell_key(struct buffer *key, struct slice given)

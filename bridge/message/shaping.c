@@ -3,22 +3,15 @@
 #include "bridge/message/body.h"
 #include "bridge/message/revocation_record.h"
 
-static bool is_empty(const struct message *message)
-{
-    return message->body.len == 0 && !message->too_large;
-}
-
 /* An empty body can delete a key, if other sources give all of that key's words. */
 static void find_key(const struct shape *shape, const struct message_sources *sources,
                      const struct parsed_body *body, struct buffer *key, struct message *shaped)
 {
-    unsigned missing = message_key_make(key, shape, sources, body->root);
-    shaped->has_no_key =
-        shape->key_reads_body && body->root == NULL && (missing > 0 || !is_empty(sources->message));
-    if (shaped->has_no_key)
-        message_key_make_empty(key, shape);
-    else
-        shaped->missing_word = missing;
+    struct key_outcome outcome =
+        message_key_make(key, shape->words.items, shape->words.count, sources, body->root);
+    bool lacks_body = shape->key_reads_body && message_is_empty(sources->message);
+    shaped->has_no_key = outcome.is_unknown || (lacks_body && outcome.missing_word > 0);
+    shaped->missing_word = shaped->has_no_key ? 0 : outcome.missing_word;
     shaped->key = buffer_slice(key);
 }
 
@@ -75,7 +68,7 @@ static void shape_body(const struct feed_settings *feed, const struct message_so
         replace_body(shaped, (struct slice){0});
         shaped->too_large = false;
     } else if (shape->hides) {
-        bool may_be_empty = is_empty(shaped) && (may_delete || shaped->is_reply);
+        bool may_be_empty = message_is_empty(shaped) && (may_delete || shaped->is_reply);
         replace_body(shaped, select_data(shape, body->root, room));
         shaped->too_large = body->too_large;
         shaped->is_unreadable = shaped->json.data == NULL && !body->too_large && !may_be_empty;

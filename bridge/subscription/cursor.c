@@ -21,7 +21,10 @@ void cursor_add_position(struct buffer *out, struct slice feed, const struct pos
             if (position->checkpoint.head != position->next)
                 add_number(out, SLICE(".h"), position->checkpoint.head);
         }
-        if (position->shape != 0)
+
+        /* Release 0.1 wrote no checkpoint, so with one, no mark is needed to say "unshaped". */
+        bool is_implied = position->shape == CURSOR_UNSHAPED && position->checkpoint.head > 0;
+        if (position->shape != 0 && !is_implied)
             add_number(out, SLICE(".k"), position->shape);
         if (position->in_snapshot)
             add_number(out, SLICE(".s"), position->snapshot_from);
@@ -64,6 +67,7 @@ static bool read_mark(struct slice mark, struct position *position)
     switch (mark.data[0]) {
     case 'c':
         position->checkpoint = (struct checkpoint){position->next, (uint32_t)number};
+        position->shape = position->shape != 0 ? position->shape : CURSOR_UNSHAPED;
         return number <= UINT32_MAX;
     case 'h':
         position->checkpoint.head = number;

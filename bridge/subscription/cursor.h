@@ -8,6 +8,10 @@
 /* No feed has this epoch. It stands for a cursor that could not be read. */
 #define EPOCH_UNREADABLE UINT64_MAX
 
+/* The `shape` of a position in a stream that has no shaping. It tells that position from one of
+ * release 0.1, which has 0 there whatever the feed's key_headers were. */
+#define CURSOR_UNSHAPED 1U
+
 /* The search back through the log for the messages that `recent` asks for. */
 struct recent_search {
     uint64_t wanted; /* n: how many are still to be found */

@@ -76,11 +76,18 @@ static bool looks_back(const struct subscription *subscription)
     return subscription->recent > 0 || subscription->since.kind != SINCE_NONE;
 }
 
+static uint32_t shape_of(const struct feed_settings *feed)
+{
+    if (feed->shape != NULL)
+        return feed->shape->digest;
+    return feed->mode == FEED_STREAM ? CURSOR_UNSHAPED : 0;
+}
+
 static void accept(struct feed_subscription *feed_sub)
 {
     const struct subscription *subscription = feed_sub->subscription;
     feed_sub->accepted = true;
-    feed_sub->position.shape = shape_digest(feed_sub->view->feed->settings);
+    feed_sub->position.shape = shape_of(feed_sub->view->feed->settings);
     feed_sub->restarts = feed_sub->view->feed->restarts;
     feed_sub->offset_reuses = feed_sub->view->feed->offset_reuses;
     feed_sub->search = 0;
@@ -181,13 +188,11 @@ static bool is_foreign(const struct feed_subscription *feed_sub)
 }
 
 /* Whether what it has read had the keys and data that this history gives the same messages. A
- * cursor of release 0.1 has neither a digest nor a checkpoint, and is taken to fit `key_headers`.
- */
+ * cursor of release 0.1 does not say, and is taken to fit any settings that the release had. */
 static bool has_same_shape(const struct position *position, const struct feed_settings *feed)
 {
-    return position->shape == shape_digest(feed) ||
-           (position->shape == 0 && position->checkpoint.head == 0 &&
-            shape_has_only_key_headers(feed));
+    return position->shape == shape_of(feed) ||
+           (position->shape == 0 && (feed->shape == NULL || shape_has_only_key_headers(feed)));
 }
 
 enum position_origin feed_subscription_find_origin(struct feed_subscription *feed_sub)

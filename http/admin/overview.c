@@ -54,7 +54,8 @@ static json_t *describe_hints(const struct configured_feed *feed, const struct f
     if (counters->unbound)
         add_hint(hints, "unbound",
                  "Messages were dropped because their routing key matches no pattern of bind. "
-                 "Widen bind, or remove the queue's other bindings.");
+                 "Widen bind, or remove the queue's other bindings. Clients' messages that "
+                 "lacked a grant here count too, and the log names those.");
     if (counters->too_large)
         add_hint(hints, "too_large", "Messages lost their data because they exceed max_message.");
     if (counters->missing_words)

@@ -108,7 +108,9 @@ static void write_all(struct writer *writer, const struct event *event)
 static bool had(const struct bayeux_channels *channels, struct slice prefix, struct slice wildcard,
                 const struct entry *entry)
 {
-    char name[BAYEUX_NAME_MAX + 2];
+    char name[BAYEUX_NAME_MAX];
+    if (prefix.len + wildcard.len > sizeof name)
+        return false;
     memcpy(name, prefix.data, prefix.len);
     memcpy(name + prefix.len, wildcard.data, wildcard.len);
     return bayeux_channels_had(channels, (struct slice){name, prefix.len + wildcard.len},

@@ -11,7 +11,7 @@ enum {
 static void check_entry(const struct entry *entry, struct slice body)
 {
     require(fuzz_is_json(entry->json) && memchr(entry->json.data, '\n', entry->json.len) == NULL);
-    require(entry->key.len <= KEY_MAX && pattern_matches(SLICE("*.*"), entry->key));
+    require(entry->key.len <= 2 * KEY_MAX + 1 && pattern_matches(SLICE("*.*"), entry->key));
     require(!entry->has_no_key || (slice_is(entry->key, ".") && !entry->is_removal));
     require((entry->data.data == NULL) == (entry->too_large || entry->is_unreadable));
     require(entry->body.len == (entry->is_removal ? 0 : entry->data.len));

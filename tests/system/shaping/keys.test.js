@@ -109,7 +109,7 @@ const CASES = {
       ['broken', gzipSync('{"user":"dee",'), { headers, contentEncoding: 'gzip' }],
     ]);
     const events = [{ topic: 'm/ann.1', data: 1 }, { topic: 'm/bob.1', error: 'unreadable' }, { topic: 'm/.1', data: 3 }];
-    assert.deepEqual(await reader.take(4), [...events, { topic: 'm/.', error: 'unreadable' }]);
+    assert.deepEqual(await reader.take(4), [...events, { topic: 'm/.1', error: 'unreadable' }]);
     assert.deepEqual(await load(t, bridge, 'm'), events.map((event) => ({ ...event, snapshot: true })));
 
     const { text } = await request(bridge.admin, '/metrics');

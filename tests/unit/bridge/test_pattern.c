@@ -248,6 +248,59 @@ TEST(the_trie_finds_what_matches_once)
     free(uses);
 }
 
+/* Any word of the key may be the long one that takes it past KEY_MAX. */
+static void make_long_key(struct buffer *key, const char *pattern)
+{
+    struct slice word;
+    size_t count = 0;
+    key->len = 0;
+    for (struct slice rest = slice_of(pattern); slice_split(&rest, '.', &word);) {
+        bool is_wildcard = slice_is(word, "#") || slice_is(word, "*");
+        for (size_t left = slice_is(word, "#") ? pick(4) : 1; left > 0; left--) {
+            buffer_add_text(key, count++ > 0 ? "." : "");
+            if (is_wildcard && pick(2) == 0)
+                buffer_printf(key, "%0*d", KEY_MAX, 0);
+            else
+                buffer_add(key,
+                           is_wildcard ? slice_of(vocabulary[pick(COUNT_OF(vocabulary))]) : word);
+        }
+    }
+}
+
+TEST(long_keys_match_by_the_definition)
+{
+    seed = 4;
+    enum {
+        USES = 300
+    };
+    struct use *uses = memory_zeroed(USES * sizeof *uses);
+    struct trie *trie = trie_new();
+    for (struct use *use = uses; use < uses + USES; use++) {
+        use->pattern = any_pattern(6);
+        trie_add(trie, slice_of(use->pattern.bytes), &use->item);
+    }
+    struct buffer key = {0};
+    size_t matched = 0;
+    for (int round = 0; round < 2000; round++) {
+        make_long_key(&key, uses[pick(USES)].pattern.bytes);
+        trie_match(trie, buffer_slice(&key), count_match, NULL);
+        for (struct use *use = uses; use < uses + USES; use++) {
+            bool expected = by_definition(use->pattern.bytes, buffer_text(&key));
+            matched += expected && key.len > KEY_MAX;
+            if (use->found != expected ||
+                pattern_matches(slice_of(use->pattern.bytes), buffer_slice(&key)) != expected)
+                fail_msg("\"%s\" on \"%s\"", use->pattern.bytes, buffer_text(&key));
+            use->found = 0;
+        }
+    }
+    assert_true(matched > 5000);
+    for (struct use *use = uses; use < uses + USES; use++)
+        trie_remove(trie, &use->item);
+    trie_free(trie);
+    buffer_free(&key);
+    free(uses);
+}
+
 TEST(topics_are_split_or_refused)
 {
     struct topic topic;
@@ -287,6 +340,7 @@ int main(void)
         cmocka_unit_test(covers_what_users_expect),
         cmocka_unit_test(a_covered_pattern_matches_nothing_beyond_its_grant),
         cmocka_unit_test(the_trie_finds_what_matches_once),
+        cmocka_unit_test(long_keys_match_by_the_definition),
         cmocka_unit_test(topics_are_split_or_refused),
         cmocka_unit_test(limits_are_checked),
     };

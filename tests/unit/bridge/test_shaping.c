@@ -85,11 +85,17 @@ TEST(long_words_become_digests_that_differ)
     refcount_release(&entries[1]->refcount);
 }
 
+TEST(an_unreadable_body_empties_only_the_words_that_it_could_give)
+{
+    expect("key = {header.who, body.id, 'body.id|exchange', 'exchange|body.id'} data = body.x", "{",
+           "a~2Eb...e','error':'unreadable'");
+}
+
 TEST(only_a_message_with_a_key_deletes)
 {
     expect("key = {'body.id|routing_key'} data = body.x", "", "r.k','data':'','removed':true");
-    expect("key = {header.who, body.id} data = body.x", "", ".','error':'unreadable'");
-    expect("key = {header.who, body.id}", "", ".','data':''");
+    expect("key = {header.who, body.id} data = body.x", "", "a~2Eb.','error':'unreadable'");
+    expect("key = {header.who, body.id}", "", "a~2Eb.','data':''");
     expect("key = {'body.id|header.who'} delete_when = {'header.count<=0'}", "{", "','data':'{'");
     expect("fields = a delete_when = {'header.count<=0'}", "{", "r.k','data':'','removed':true");
     expect("delete_when = {'body.a=1', 'body.l.s=x'}", "{\"l\":[{},{\"s\":\"x\"}]}",
@@ -244,6 +250,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_source_gives_one_word),
         cmocka_unit_test(long_words_become_digests_that_differ),
+        cmocka_unit_test(an_unreadable_body_empties_only_the_words_that_it_could_give),
         cmocka_unit_test(only_a_message_with_a_key_deletes),
         cmocka_unit_test(xml_is_converted_only_where_the_feed_asks_for_it),
         cmocka_unit_test(xml_becomes_json),

@@ -144,6 +144,10 @@ static bool holds(const struct condition *condition, const struct entry *entry,
     const struct comparison *comparison = &condition->comparison;
     if (condition->path == NULL)
         return entry_has_header(entry, comparison->source, comparison->value);
+
+    /* Its data might have met the condition, so the subscriber must hear of it. */
+    if (entry->too_large)
+        return true;
     const struct decimal *number =
         comparison_is_bound(comparison) ? find_number(condition, entry, cache) : NULL;
     if (number != NULL)

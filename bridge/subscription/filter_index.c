@@ -237,12 +237,13 @@ static void add_bucket(unsigned value_hash, void *context)
         add_candidate(index, CONTAINER_OF(link, struct filter_member, bucket_link)->filter);
 }
 
-/* A deletion passes every filter. Any other message concerns the filters that want its value, and
- * those that wanted the key's value before it, since they may be owed a removal. */
+/* A deletion passes every filter, and a message that is too large may. Any other message concerns
+ * the filters that want its value, and those that wanted the key's value before it, since they may
+ * be owed a removal. */
 static void search_group(struct match *match, const struct filter_group *group)
 {
     const struct entry *entry = history_at(match->history, match->at)->entry;
-    if (entry->is_removal) {
+    if (entry->is_removal || entry->too_large) {
         add_all(match->index, &group->members[false]);
         add_all(match->index, &group->members[true]);
         return;
@@ -256,7 +257,8 @@ static void search_group(struct match *match, const struct filter_group *group)
     if (!sends_removals)
         return;
     struct entry *previous;
-    if (!history_find_previous(match->history, match->at, &previous))
+    if (!history_find_previous(match->history, match->at, &previous) ||
+        (previous != NULL && previous->too_large))
         add_all(match->index, &group->members[true]);
     else if (previous != NULL)
         condition_each_hash(any->condition, previous, cache, add_bucket, match);

@@ -212,7 +212,7 @@ test('only listed fields leave', { concurrency: true }, async (t) => {
 
   const LATER = {
     snapshot: native('websocket', { snapshot: true }, { expected: events.filter(({ removed }) => !removed).map((event) => ({ ...event, snapshot: true })) }),
-    'where, on what is hidden': native('sse', { recent: 1000, where: `data.a=${MARKER}` }, { expected: events.filter(({ removed }) => removed) }),
+    'where, on what is hidden': native('sse', { recent: 1000, where: `data.a=${MARKER}` }, { expected: events.filter(({ removed, error }) => removed || error === 'too_large') }),
     recent: native('long-poll', { recent: 1000 }),
     'STOMP, recent': stompOnSocket(bridge, 'recent:1000\n'),
     history: async () => async () => {

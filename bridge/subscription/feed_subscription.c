@@ -386,6 +386,9 @@ static bool read_history(struct feed_subscription *feed_sub, struct writer *writ
     uint32_t latest_ms = feed_sub->subscription->latest_ms;
     bool was_loading = position->loading;
     bool was_in_pass = position->until > 0;
+
+    /* `latest` skips none of the messages that `recent` and `since` ask for. */
+    bool is_looking_back = was_loading && looks_back(feed_sub->subscription);
     struct scan scan = {
         .history = &view->feed->history,
         .filter = feed_sub->filter,
@@ -394,7 +397,7 @@ static bool read_history(struct feed_subscription *feed_sub, struct writer *writ
         .event = {.subscription = feed_sub->subscription,
                   .feed = view->feed->settings,
                   .shows_time = feed_sub->filter->shows_time},
-        .newest_only = latest_ms > 0,
+        .newest_only = latest_ms > 0 && !is_looking_back,
     };
 
     /* Last values and the floor are as of the feed's head, which the view may not have reached. */
@@ -410,6 +413,10 @@ static bool read_history(struct feed_subscription *feed_sub, struct writer *writ
         write_gap(feed_sub, writer, was_lost ? GAP_EXPIRED : GAP_SLOW);
         return true;
     }
+
+    /* Last values stand in for those of them that have been evicted meanwhile. */
+    if (is_looking_back && position->next < scan.history->floor && !has_quiet_keys(feed_sub))
+        position->is_partial = true;
 
     size_t before = writer->events;
     bool is_over = read_pass(feed_sub, &scan);

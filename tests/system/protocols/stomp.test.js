@@ -139,7 +139,7 @@ async function history(t, vhost, bridge) {
   const bodies = async (headers) => (await before(headers)).map((message) => message.body);
   assert.deepEqual(await bodies({ snapshot: '1', cursor: snapshot[0].headers.cursor }), ['one']);
   assert.deepEqual(await bodies({ recent: '3' }), ['old', 'two', 'one']);
-  assert.deepEqual(await bodies({ recent: '3', latest: '100' }), ['two', 'one']);
+  assert.deepEqual(await bodies({ recent: '3', latest: '100' }), ['old', 'two', 'one']);
   assert.deepEqual(await bodies({ recent: '3', where: 'region:n' }), ['two']);
 
   stomp.client.subscribe('/exchange/m/s.*', assert.fail, { id: 'lost', cursor: 'm.1.1', snapshot: '1' });

@@ -219,6 +219,12 @@ const CASES = {
     }
   },
 
+  async 'latest skips none of the messages that recent and since ask for'({ open, publish }) {
+    await publish([['a', 1], ['a', 2], ['b', 3], ['a', 4]]);
+    assert.deepEqual(outline(await (await open({ recent: 3, latest: 500 })).through('ready')), [2, 3, 4, 'ready']);
+    assert.deepEqual(outline(await (await open({ since: '1h', latest: 500 })).through('ready')), [1, 2, 3, 4, 'ready']);
+  },
+
   async 'the cursor of latest never passes a message that is held back'({ open, publish }) {
     const reader = await open({ latest: 2000 });
     await publish([['a', 1]]);

@@ -82,6 +82,7 @@ static void recall(struct promise *promise, const struct source *source, unsigne
         }
     }
     known->may_from = known->must_from = known->safe = from;
+    known->recent_owed = promise->wishes.recent - wanted;
     known->stage = STARTED;
 }
 
@@ -144,6 +145,8 @@ static void hear_ordinary(struct promise *promise, unsigned feed, const struct r
     require(offset >= known->may_from, "%ju is repeated, or from before the start",
             (uintmax_t)offset);
     known->may_from = known->safe = offset + 1;
+    if (known->recent_owed > 0 && offset < known->start && matches(&promise->wishes, feed, record))
+        known->recent_owed--;
     if (latest_ms == 0 && known->stage != FLOATING)
         require_none_missed(promise, feed, offset);
     if (latest_ms == 0 || known->stage == FLOATING)
@@ -250,7 +253,7 @@ static void require_backlog(const struct promise *promise, unsigned feed)
     }
 }
 
-static void hear_ready(struct promise *promise)
+static void hear_ready(struct promise *promise, bool is_partial)
 {
     require(promise->ready_owed, "ready, a second time");
     promise->ready_owed = promise->is_resuming = false;
@@ -266,6 +269,8 @@ static void hear_ready(struct promise *promise)
             known->must_from = known->ceiling;
         if (promise->wishes.snapshot && keeps_values(feed))
             require_snapshot(promise, feed, known->ceiling);
+        require(known->recent_owed == 0 || is_partial, "ready, without %u recent messages of %s",
+                known->recent_owed, feed_names[feed]);
         if (promise->wishes.latest_ms == 0)
             require_none_missed(promise, feed, known->start);
         known->stage = STARTED;
@@ -283,13 +288,17 @@ void promise_hear(struct promise *promise, const struct node *node, const struct
             note_cursor(promise, &node->sources[feed], feed, cursor);
     if (told == NULL)
         return;
-    require(!told->stale && !told->partial,
+
+    /* With `latest`, last values stand in for recent messages that are evicted before their turn.
+     */
+    bool may_be_partial = promise->wishes.latest_ms > 0 && promise->wishes.recent > 0;
+    require(!told->stale && (!told->partial || may_be_partial),
             "stale or partial, though the stream has every last value");
     struct knowledge *known = &promise->feeds[told->feed];
     if (told->type == EVENT_MESSAGE) {
         hear_message(promise, &node->sources[told->feed], told, now_ms);
     } else if (told->type == EVENT_READY) {
-        hear_ready(promise);
+        hear_ready(promise, told->partial);
     } else if (told->type == EVENT_STATUS) {
         require(known->told_down == told->up || (known->may_repeat_down && !told->up),
                 "a status that is no news");

@@ -31,6 +31,7 @@ struct knowledge {
     uint64_t safe;        /* the node knows that nothing is owed before this */
     uint64_t ceiling;     /* its cursor is no further than this */
     uint64_t backlog_end; /* on a resumed stream, `ready` must follow all before this */
+    unsigned recent_owed; /* how many of the recent messages have yet to come */
     bool is_loading, told_down;
     bool may_repeat_down;       /* a stream has resumed, and has had no status since */
     uint64_t after[KEY_COUNT];  /* the offset after each key's last message; 0 for none */

@@ -68,6 +68,12 @@ bool shape_deletion_parse(const char *text, struct shape_deletion *deletion, str
            shape_source_parse(deletion->comparison.source, &deletion->source, why);
 }
 
+void shape_deletion_free(struct shape_deletion *deletion)
+{
+    comparison_free(&deletion->comparison);
+    shape_source_free(&deletion->source);
+}
+
 static void add_key(struct shape *shape, const struct feed_settings *feed)
 {
     struct refusal why;
@@ -166,7 +172,7 @@ void shape_free(struct shape *shape)
     for (size_t i = 0; i < shape->words.count; i++)
         shape_word_free(&shape->words.items[i]);
     for (size_t i = 0; i < shape->deletions.count; i++)
-        shape_source_free(&shape->deletions.items[i].source);
+        shape_deletion_free(&shape->deletions.items[i]);
     free(shape->words.items);
     free(shape->data);
     field_filter_free(shape->fields);

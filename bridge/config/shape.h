@@ -58,6 +58,7 @@ struct shape {
 /* Each parses one value of a setting. Call the matching free function whatever the result. */
 bool shape_word_parse(const char *text, struct shape_word *word, struct refusal *why);
 bool shape_deletion_parse(const char *text, struct shape_deletion *deletion, struct refusal *why);
+void shape_deletion_free(struct shape_deletion *deletion);
 bool shape_source_parse(struct slice text, struct shape_source *source, struct refusal *why);
 void shape_word_free(struct shape_word *word);
 void shape_source_free(struct shape_source *source);

@@ -47,34 +47,122 @@ static bool split_at_operator(struct slice text, struct comparison *comparison)
     return false;
 }
 
-/* The last two are habits from other languages, which would otherwise silently never match. */
+static bool is_one_of(char byte, const char *bytes)
+{
+    return byte != '\0' && strchr(bytes, byte) != NULL;
+}
+
+static bool begins_with_one_of(struct slice text, const char *bytes)
+{
+    return text.len > 0 && is_one_of(text.data[0], bytes);
+}
+
+static bool ends_with_one_of(struct slice text, const char *bytes)
+{
+    return text.len > 0 && is_one_of(text.data[text.len - 1], bytes);
+}
+
+/* As in `a=1 and b=2` or `a=1&&b=2`. */
+static bool holds_another_condition(struct slice value)
+{
+    bool has_separator = false;
+    for (size_t i = 0; i < value.len; i++) {
+        if (has_separator && is_one_of(value.data[i], "=<>"))
+            return true;
+        has_separator = has_separator || is_one_of(value.data[i], " ,;&|");
+    }
+    return false;
+}
+
+/* These are habits from other languages, which would otherwise silently never match. */
+static const char *find_habit(const struct comparison *comparison)
+{
+    struct slice value = comparison->value;
+    if (ends_with_one_of(comparison->source, " "))
+        return "has a blank before its operator";
+    if (ends_with_one_of(comparison->source, "^$*") || begins_with_one_of(value, "=<>!~"))
+        return "has an unknown operator; they are =, !=, <, <=, > and >=, and a value that begins "
+               "with such a sign needs quotes";
+    if (begins_with_one_of(value, "\"'"))
+        return NULL;
+    if (begins_with_one_of(value, "[{(*") || ends_with_one_of(value, "*"))
+        return "has a list, a claim or a wildcard, which are not offered; repeat the condition "
+               "for each value, and put a value with such signs in quotes";
+    if (holds_another_condition(value))
+        return "seems to be several; give each by itself, and put a value with such signs in "
+               "quotes";
+    return NULL;
+}
+
+static const char *read_json_string(struct comparison *comparison)
+{
+    struct json_spans spans = {0};
+    const struct json_span *string = json_scan(&spans, comparison->value);
+    bool is_string = string != NULL;
+    if (is_string)
+        comparison->value = json_span_string(string, &comparison->unescaped);
+    json_spans_free(&spans);
+    return is_string ? NULL : "has a value in double quotes that is not one JSON string";
+}
+
+/* Takes the quotes off the value. Returns what is wrong with it, or NULL. */
+static const char *read_value(struct comparison *comparison)
+{
+    struct slice value = comparison->value;
+    if (begins_with_one_of(value, " ") || ends_with_one_of(value, " "))
+        return "has a blank around its value; put such a value in quotes, and write + as %2B in a "
+               "URL";
+    if (begins_with_one_of(value, "\""))
+        return read_json_string(comparison);
+    if (!slice_take_prefix(&value, SLICE("'")))
+        return NULL;
+    if (value.len == 0 || memchr(value.data, '\'', value.len) != value.data + value.len - 1)
+        return "has a value that does not end at its second single quote; use double quotes";
+    comparison->value = (struct slice){value.data, value.len - 1};
+    return NULL;
+}
+
 static const char *find_fault(struct slice text, struct comparison *comparison)
 {
     if (!split_at_operator(text, comparison))
         return "has none of the operators =, !=, <, <=, > and >=";
-    struct slice source = comparison->source;
-    struct slice value = comparison->value;
-    if (source.len == 0)
+    if (comparison->source.len == 0)
         return "has nothing before its operator";
-    if (source.data[source.len - 1] == ' ')
-        return "has a blank before its operator";
-    if (slice_take_prefix(&value, SLICE("=")) ||
-        (comparison->op == COMPARISON_LESS && slice_take_prefix(&value, SLICE(">"))))
-        return "has an unknown operator; they are =, !=, <, <=, > and >=";
-    return NULL;
+    const char *habit = find_habit(comparison);
+    return habit != NULL ? habit : read_value(comparison);
+}
+
+static bool refuse_condition(struct slice text, const char *fault, const char *example,
+                             struct refusal *why)
+{
+    text = refusal_excerpt(text);
+    return refuse(why, REFUSAL_BAD_REQUEST, "the condition \"%.*s\" %s; write it like %s",
+                  SLICE_ARGS(text), fault, example);
 }
 
 bool comparison_parse(struct slice text, const char *example, struct comparison *comparison,
                       struct refusal *why)
 {
     const char *fault = find_fault(text, comparison);
-    if (fault != NULL) {
-        text = refusal_excerpt(text);
-        return refuse(why, REFUSAL_BAD_REQUEST, "the condition \"%.*s\" %s; write it like %s",
-                      SLICE_ARGS(text), fault, example);
-    }
+    if (fault != NULL)
+        return refuse_condition(text, fault, example, why);
     comparison->is_numeric = decimal_parse(comparison->value, &comparison->number);
     return true;
+}
+
+bool comparison_parse_pair(struct slice text, size_t name_len, struct comparison *comparison,
+                           struct refusal *why)
+{
+    *comparison = (struct comparison){.source = {text.data, name_len},
+                                      .value = {text.data + name_len + 1, text.len - name_len - 1},
+                                      .op = COMPARISON_EQUAL};
+    const char *fault = read_value(comparison);
+    return fault == NULL || refuse_condition(text, fault, "region:north", why);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    buffer_free(&comparison->unescaped);
 }
 
 /* False if the two cannot be put in order. */

@@ -3,7 +3,10 @@
  *
  * For = and !=, a JSON number is equal to VALUE as a decimal, and a string, true, false or null is
  * equal by its bytes. The other operators compare numbers and numeric strings as decimals if VALUE
- * is a number, and otherwise compare strings by their bytes. They fail on anything else. */
+ * is a number, and otherwise compare strings by their bytes. They fail on anything else.
+ *
+ * VALUE may be quoted: as a JSON string, or between single quotes with no escapes. The quotes only
+ * show where it begins and ends. */
 #pragma once
 
 #include "bridge/match/json_path.h"
@@ -18,12 +21,13 @@ enum comparison_operator {
     COMPARISON_AT_LEAST,
 };
 
-/* It points into the text that it was parsed from. */
+/* It points into the text that it was parsed from, and into `unescaped`. */
 struct comparison {
     struct slice source, value;
     enum comparison_operator op;
     bool is_numeric; /* `value` is a number, and `number` holds it */
     struct decimal number;
+    struct buffer unescaped; /* the value, if it has escapes */
 };
 
 enum operand_kind {
@@ -44,9 +48,16 @@ struct operand {
 /* The span may be NULL. A string that has escapes replaces the contents of `room`. */
 struct operand operand_of_span(const struct json_span *span, struct buffer *room);
 
-/* Splits the text at its first operator. A refusal ends with `example`, a good condition. */
+/* Splits the text at its first operator. A refusal ends with `example`, a good condition.
+ * Free the comparison unless it is refused. */
 bool comparison_parse(struct slice text, const char *example, struct comparison *comparison,
                       struct refusal *why);
+
+/* The same for NAME:VALUE, whose colon is at `name_len`. It is an equality. */
+bool comparison_parse_pair(struct slice text, size_t name_len, struct comparison *comparison,
+                           struct refusal *why);
+
+void comparison_free(struct comparison *comparison);
 
 bool comparison_holds(const struct comparison *comparison, struct operand operand);
 

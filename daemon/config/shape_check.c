@@ -41,7 +41,7 @@ bool check_deletion(const char *text, struct fault *fault)
     struct shape_deletion deletion;
     bool is_good =
         shape_deletion_parse(text, &deletion, &fault->why) && check_source(&deletion.source, fault);
-    shape_source_free(&deletion.source);
+    shape_deletion_free(&deletion);
     return is_good;
 }
 

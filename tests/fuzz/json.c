@@ -29,14 +29,17 @@ static void check_condition(struct slice text, const struct json_span *root)
         return;
     require(!comparison.is_numeric || decimal_compare(&comparison.number, &comparison.number) == 0);
     struct json_step *path = json_path_parse(comparison.source, &why);
-    if (path == NULL)
+    if (path == NULL) {
+        comparison_free(&comparison);
         return;
+    }
     struct buffer room = {0};
     struct operand found = operand_of_span(json_path_find(path, root), &room);
     bool holds = comparison_holds_at(&comparison, path, root);
     require(found.kind == OPERAND_MISSING || found.kind == OPERAND_CONTAINER ||
             holds == comparison_holds(&comparison, found));
     buffer_free(&room);
+    comparison_free(&comparison);
     free(path);
 }
 

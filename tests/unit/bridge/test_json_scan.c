@@ -148,6 +148,7 @@ static bool holds(const char *condition, const char *json)
     assert_true(path != NULL && root != NULL);
     bool result = comparison_holds_at(&comparison, path, root);
     json_spans_free(&spans);
+    comparison_free(&comparison);
     free(path);
     return result;
 }
@@ -177,7 +178,7 @@ TEST(conditions_compare_decimals_and_bytes)
                                         "x!=1",
                                         "x=",
                                         "e!=1",
-                                        "o={\"0\":7}",
+                                        "o='{\"0\":7}'",
                                         "l.0.q=6",
                                         "l.2.q!=0",
                                         "n.x!=1",

@@ -107,15 +107,13 @@ static void check_progress(struct timer *timer)
         timer_set(&worker->loop, timer, worker->loop.now_ms + CHECK_MS);
 }
 
-static void wait_for_peer(struct direct_socket *direct, struct output output, size_t sent,
-                          int64_t timeout_ms)
+static void wait_for_peer(struct direct_socket *direct, struct output output, int64_t timeout_ms)
 {
     struct worker *worker = direct->worker;
     assert(direct->unsent == NULL);
     direct->unsent = memory_zeroed(sizeof *direct->unsent);
     *direct->unsent = (struct unsent){.direct = direct,
                                       .output = output,
-                                      .sent = sent,
                                       .timer.fire = check_progress,
                                       .deadline_ms = worker->loop.now_ms + timeout_ms};
     timer_set(&worker->loop, &direct->unsent->timer, worker->loop.now_ms + CHECK_MS);
@@ -183,8 +181,10 @@ static void fill_and_send(struct direct_socket *direct)
         direct_socket_abort(direct, CLOSE_PEER_GONE);
     direct->is_slow = sent < output_size(out);
     if (direct->is_slow && direct->stage != DIRECT_SOCKET_ABORTED) {
+        struct output rest = {0};
+        output_append_part(&rest, out, (struct output_span){sent, output_size(out)});
         direct->has_blocked = true;
-        wait_for_peer(direct, output_take(out), sent, STALL_MS);
+        wait_for_peer(direct, rest, STALL_MS);
     }
     output_clear(out);
 }
@@ -196,7 +196,7 @@ static void linger(struct direct_socket *direct)
     if (direct->stage == DIRECT_SOCKET_ENDED) {
         direct->stage = DIRECT_SOCKET_LINGERING;
         socket_end_output(direct->socket);
-        wait_for_peer(direct, (struct output){0}, 0, LINGER_MS);
+        wait_for_peer(direct, (struct output){0}, LINGER_MS);
     }
     ssize_t received = direct_socket_receive(direct, discarded, sizeof discarded);
     if (received == 0)

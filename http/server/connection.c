@@ -1,5 +1,6 @@
 #include "http/server/connection.h"
 
+#include <linux/tcp.h>
 #include <sys/param.h>
 
 #include "bridge/util/log.h"
@@ -13,6 +14,8 @@ enum {
     /* The time allowed after a hang-up, when all input has arrived. libmicrohttpd misses a hang-up
      * that comes together with the last bytes. */
     LAST_BYTES_MS = 3000,
+    /* Most connections are suspended or detached sooner, which saves them a change of watch. */
+    WATCH_DELAY_MS = 100,
     /* The kernel takes a smaller answer at once, so that one is never refused or watched. */
     LARGE_ANSWER = 128 << 10,
     ANSWER_CHECK_MS = 1000,
@@ -28,6 +31,7 @@ static struct budget waiting = BUDGET_INIT;
 
 static void watch_for_hang_up(struct connection *connection)
 {
+    connection->is_watched = true;
     if (!loop_watch(&connection->worker->loop, connection->arrival.fd, EPOLLRDHUP | EPOLLET,
                     &connection->watch))
         shutdown(connection->arrival.fd, SHUT_RDWR);
@@ -135,6 +139,8 @@ static void check_deadline(struct timer *timer)
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
     struct worker *worker = connection->worker;
     const struct output *answer = connection->answer;
+    if (!connection->is_watched)
+        watch_for_hang_up(connection);
     allow_stall(connection, connection->is_idle);
     if (answer != NULL ? output_pins_too_much(answer)
                        : worker->loop.now_ms >= connection->deadline_ms)
@@ -207,7 +213,7 @@ struct connection *connection_new(struct worker *worker, struct task *run_instan
     list_init(&connection->link);
     if (!arrival->admin)
         connection->slot = take_slot_or_wait(connection_payer(connection), arrival->limit);
-    watch_for_hang_up(connection);
+    check_by(connection, worker->loop.now_ms + WATCH_DELAY_MS);
     connection_expect_input(connection);
     return connection;
 }
@@ -231,8 +237,8 @@ void connection_suspend(struct connection *connection)
         connection->release_pages_ms = connection->worker->loop.now_ms + RELEASE_PAGES_MS;
         check_by(connection, connection->release_pages_ms);
     }
-    if (connection->hung_up)
-        watch_for_hang_up(connection); /* which reports it again */
+    if (connection->hung_up || !connection->is_watched)
+        watch_for_hang_up(connection); /* which reports an earlier hang-up again */
 }
 
 void connection_resume(struct connection *connection)
@@ -251,6 +257,23 @@ struct socket connection_socket(const struct connection *connection)
         socket.tls = MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)
                          ->tls_session;
     return socket;
+}
+
+bool connection_has_only_head(const struct connection *connection)
+{
+    struct tcp_info info = {0};
+    (void)getsockopt(connection->arrival.fd, IPPROTO_TCP, TCP_INFO, &info,
+                     &(socklen_t){sizeof info});
+    return info.tcpi_bytes_received ==
+           MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+               ->header_size;
+}
+
+void connection_give_up_watch(struct connection *connection)
+{
+    if (connection->is_watched)
+        loop_unwatch(&connection->worker->loop, connection->arrival.fd, &connection->watch);
+    connection->is_watched = true;
 }
 
 void connection_take_back(struct connection *connection)

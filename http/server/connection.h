@@ -48,8 +48,9 @@ struct connection {
     struct charge *slot;         /* NULL on the admin port, and once the socket is detached */
     struct holder_id holder;     /* who pays for both: whoever made the latest request */
     bool suspended, hung_up, has_request;
-    bool is_idle;   /* between an answer and the first line of the next request */
-    bool may_stall; /* libmicrohttpd's time-out is off */
+    bool is_watched; /* by `watch`, or by whatever has taken the socket over */
+    bool is_idle;    /* between an answer and the first line of the next request */
+    bool may_stall;  /* libmicrohttpd's time-out is off */
     struct request request;
 };
 
@@ -90,6 +91,13 @@ void connection_abandon(struct connection *connection);
 void request_tell_abandoned(struct request *request);
 
 struct socket connection_socket(const struct connection *connection);
+
+/* Whether the request's head is all that the client has sent on this connection, so that
+ * libmicrohttpd holds no further input. Always false on a Unix socket. */
+bool connection_has_only_head(const struct connection *connection);
+
+/* Call this before libmicrohttpd closes a descriptor of which a copy stays open. */
+void connection_give_up_watch(struct connection *connection);
 
 /* Resumes a suspended connection whose socket something else has been watching. */
 void connection_take_back(struct connection *connection);

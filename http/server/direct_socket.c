@@ -47,6 +47,7 @@ static void release(struct direct_socket *direct)
     if (direct->gzip != NULL)
         deflate_stream_free(&direct->gzip->stream);
     free(direct->gzip);
+    free(direct->head);
     task_cancel(&direct->task);
     list_remove(&direct->link);
     loop_unwatch(&direct->worker->loop, -1, &direct->watch);
@@ -147,12 +148,13 @@ static void frame_chunk(struct output *out)
 static void put_head_first(struct direct_socket *direct, struct output *out)
 {
     struct output whole = {0};
-    request_write_head(direct->request, &whole.bytes);
+    buffer_add_text(&whole.bytes, direct->head);
     output_append(&whole, out, 0);
     output_clear(out);
     output_append(out, &whole, 0);
     output_free(&whole);
-    direct->needs_head = false;
+    free(direct->head);
+    direct->head = NULL;
 }
 
 static void fill_and_send(struct direct_socket *direct)
@@ -173,7 +175,7 @@ static void fill_and_send(struct direct_socket *direct)
         frame_chunk(out);
     if (direct->chunked && is_last && direct->is_whole_answer)
         buffer_add(&out->bytes, SLICE("0\r\n\r\n"));
-    if (direct->needs_head)
+    if (direct->head != NULL)
         put_head_first(direct, out);
 
     size_t sent = 0;
@@ -304,7 +306,7 @@ static void start(struct direct_socket *direct, struct socket socket)
 {
     bool reads = direct->ops->readable != NULL;
     direct->socket = socket;
-    direct->has_input = reads;
+    direct->has_input = reads && socket.tls != NULL; /* epoll cannot see what GnuTLS holds */
     if (!loop_watch(&direct->worker->loop, socket.fd,
                     EPOLLOUT | EPOLLRDHUP | EPOLLET | (reads ? EPOLLIN : 0), &direct->watch))
         direct_socket_abort(direct, CLOSE_PEER_GONE);
@@ -352,14 +354,24 @@ static void respond(struct direct_socket *direct, unsigned status, const char *t
     request->context = direct;
 }
 
+static void prepare_head(struct direct_socket *direct, unsigned status)
+{
+    struct buffer head = {0};
+    direct->request->status = status;
+    request_write_head(direct->request, &head);
+    buffer_text(&head);
+    direct->head = head.data;
+}
+
 /* The request stays suspended without a response, so libmicrohttpd closes it when it is resumed. */
 static void answer_in_place(struct direct_socket *direct, unsigned status)
 {
     struct request *request = direct->request;
+    request->connection->is_watched = true;
     request_hold(request, NULL, NULL);
     request->stage = REQUEST_ANSWERED;
-    request->status = status;
-    direct->is_whole_answer = direct->needs_head = true;
+    prepare_head(direct, status);
+    direct->is_whole_answer = true;
     start(direct, connection_socket(request->connection));
 }
 
@@ -398,51 +410,62 @@ void direct_socket_stream(struct direct_socket *direct, const struct direct_sock
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_SIZE, read_body, request, NULL));
 }
 
-/* A copy of the descriptor lets libmicrohttpd close its own and free the connection's memory. */
-static void detach(void *context, struct MHD_Connection *upgraded, void *request_context,
-                   const char *early, size_t early_len, MHD_socket fd,
-                   struct MHD_UpgradeResponseHandle *handle)
+/* A copy of the descriptor lets libmicrohttpd close its own and free the connection's memory. If
+ * none is left, the request's end closes the direct socket. */
+static bool detach(struct direct_socket *direct)
+{
+    struct request *request = direct->request;
+    struct connection *connection = request->connection;
+    task_schedule(&request->worker->loop, connection->run_instance);
+    int copy = fcntl(connection->arrival.fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return false;
+    connection_give_up_watch(connection);
+    request->abandoned = NULL;
+    request->direct = NULL;
+    direct->request = NULL;
+    connection->slot = NULL;
+    direct->slot->payer.evict = direct_socket_evict;
+    direct->slot->payer.context = direct;
+    direct->worker->server->connections++;
+    start(direct, (struct socket){.fd = copy});
+    return true;
+}
+
+/* libmicrohttpd has sent the 101, and has turned TCP_NODELAY off. */
+static void on_upgraded(void *context, struct MHD_Connection *upgraded, void *request_context,
+                        const char *early, size_t early_len, MHD_socket fd,
+                        struct MHD_UpgradeResponseHandle *handle)
 {
     struct request *request = context;
     struct direct_socket *direct = request->direct;
     (void)upgraded;
     (void)request_context;
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    loop_unwatch(&request->worker->loop, request->connection->arrival.fd,
-                 &request->connection->watch);
-    task_schedule(&request->worker->loop, request->connection->run_instance);
-    if (copy >= 0) {
-        request->abandoned = NULL;
-        request->direct = NULL;
-        direct->request = NULL;
-        request->connection->slot = NULL;
-        direct->slot->payer.evict = direct_socket_evict;
-        direct->slot->payer.context = direct;
-        direct->worker->server->connections++;
-        (void)setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        start(direct, (struct socket){.fd = copy});
-        if (early_len > 0)
-            direct->ops->early_input(direct, (struct slice){early, early_len});
-    }
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (detach(direct) && early_len > 0)
+        direct->ops->early_input(direct, (struct slice){early, early_len});
     MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
-/* Under TLS libmicrohttpd's upgrade would relay every byte through a socket pair, before 0.9.77 in
- * records of four bytes. So the request stays suspended, and we answer it ourselves. */
-static void upgrade_in_place(struct direct_socket *direct, struct request *request)
-{
-    request_add_header(request, "Connection", "Upgrade");
-    answer_in_place(direct, MHD_HTTP_SWITCHING_PROTOCOLS);
-}
-
+/* We write the 101 ourselves where we can, together with the first frames. Under TLS
+ * libmicrohttpd's upgrade would relay every byte through a socket pair, before 0.9.77 in records of
+ * four bytes. On a plain socket it costs a write more, but it alone hands over frames that came
+ * with the request. */
 void direct_socket_upgrade(struct direct_socket *direct, const struct direct_socket_ops *ops,
                            struct request *request)
 {
     attach(direct, ops, request);
     assert(direct->slot != NULL); /* the admin port has no WebSockets */
-    if (request_is_on_tls(request))
-        upgrade_in_place(direct, request);
-    else
+    if (request_is_on_tls(request)) {
+        request_add_header(request, "Connection", "Upgrade");
+        answer_in_place(direct, MHD_HTTP_SWITCHING_PROTOCOLS);
+    } else if (connection_has_only_head(request->connection)) {
+        request_add_header(request, "Connection", "Upgrade");
+        prepare_head(direct, MHD_HTTP_SWITCHING_PROTOCOLS);
+        respond(direct, MHD_HTTP_SWITCHING_PROTOCOLS, NULL, NULL);
+        detach(direct);
+    } else {
         respond(direct, MHD_HTTP_SWITCHING_PROTOCOLS, NULL,
-                MHD_create_response_for_upgrade(detach, request));
+                MHD_create_response_for_upgrade(on_upgraded, request));
+    }
 }

@@ -34,6 +34,7 @@ struct direct_socket {
     struct watch watch;
     struct task task;
     struct unsent *unsent;
+    char *head;          /* the answer's head, until it goes out with the first fill */
     struct gzip *gzip;   /* NULL unless it is a compressed response */
     struct charge *slot; /* its connection's while there is a request; NULL on the admin port */
     enum close_reason reason;
@@ -47,10 +48,9 @@ struct direct_socket {
     } stage;
     bool chunked, wanted, has_input;
     bool is_whole_answer; /* libmicrohttpd writes neither the head nor the end */
-    bool needs_head;
-    bool input_paused; /* the owner's to set; follow clearing it with direct_socket_wake */
-    bool is_slow;      /* the last write did not go at once */
-    bool has_blocked;  /* some write did not; the owner's to clear */
+    bool input_paused;    /* the owner's to set; follow clearing it with direct_socket_wake */
+    bool is_slow;         /* the last write did not go at once */
+    bool has_blocked;     /* some write did not; the owner's to clear */
 };
 
 /* Answers the request with 200 and a body that `ops->fill` supplies, starting with a first call.

@@ -21,9 +21,9 @@ struct websocket {
     struct websocket_input *input; /* only while a message is half read */
     struct buffer replies;         /* frames for the next write */
     struct timer timer;
+    int64_t first_ping_ms; /* when the first of the unanswered pings was sent */
+    bool pinged;           /* and not heard from since */
     uint16_t close_code;
-    int64_t first_ping_ms;         /* when the first of the unanswered pings was sent */
-    bool pinged;                   /* and not heard from since */
     struct buffer backlog;         /* messages that were read before a pause took effect */
     struct charge *memory;         /* for input and replies */
     struct deflate_stream deflate; /* its window_bits are 0 unless that was negotiated */

@@ -66,11 +66,11 @@ static void set_text(struct xml_reader *reader, uint32_t index, struct slice tex
 }
 
 /* Adds a child to the innermost open element. */
-static uint32_t add_node(struct xml_reader *reader, const char *mark, const char *name)
+static uint32_t add_node(struct xml_reader *reader, struct slice mark, const char *name)
 {
     const char *colon = strrchr(name, ':');
     size_t at = reader->pool.len;
-    buffer_add_text(&reader->pool, mark);
+    buffer_add(&reader->pool, mark);
     buffer_add_text(&reader->pool, colon != NULL ? colon + 1 : name);
     uint32_t index = (uint32_t)reader->nodes.count;
     ARRAY_ADD(&reader->nodes, (struct xml_node){.name_at = (uint32_t)at,
@@ -87,13 +87,13 @@ static uint32_t add_node(struct xml_reader *reader, const char *mark, const char
 static void open_element(void *context, const char *name, const char **attributes)
 {
     struct xml_reader *reader = context;
-    uint32_t node = add_node(reader, "", name);
+    uint32_t node = add_node(reader, SLICE(""), name);
     ARRAY_ADD(&reader->open, (struct xml_level){.node = node, .text_at = reader->text.len});
     if (reader->open.count > XML_DEPTH_MAX + 1)
         fail(reader);
     for (; *attributes != NULL && !reader->has_failed; attributes += 2)
         if (strcmp(*attributes, "xmlns") != 0 && strncmp(*attributes, "xmlns:", 6) != 0)
-            set_text(reader, add_node(reader, "@", attributes[0]), slice_of(attributes[1]));
+            set_text(reader, add_node(reader, SLICE("@"), attributes[0]), slice_of(attributes[1]));
 }
 
 static void take_text(void *context, const char *text, int len)
@@ -107,7 +107,13 @@ static int by_name(const void *a, const void *b, void *reader)
 {
     uint32_t left = *(const uint32_t *)a;
     uint32_t right = *(const uint32_t *)b;
-    int order = slice_compare(name_of(reader, left), name_of(reader, right));
+    struct slice left_name = name_of(reader, left);
+    struct slice right_name = name_of(reader, right);
+
+    /* Any order brings namesakes together, and most names already differ in length. */
+    if (left_name.len != right_name.len)
+        return left_name.len < right_name.len ? -1 : 1;
+    int order = slice_compare(left_name, right_name);
     return order != 0 ? order : (left > right) - (left < right);
 }
 
@@ -139,8 +145,9 @@ static void close_element(void *context, const char *name)
     if (level.last_child == 0)
         set_text(reader, level.node, text);
     else if (strspn(text.data, " \t\r\n") < text.len)
-        set_text(reader, add_node(reader, "#", "text"), text);
-    link_namesakes(reader, level.node);
+        set_text(reader, add_node(reader, SLICE("#"), "text"), text);
+    if (level.last_child != 0)
+        link_namesakes(reader, level.node);
     reader->open.count--;
 }
 
@@ -195,9 +202,11 @@ static void add_value(struct buffer *out, const struct xml_reader *reader, uint3
         if (nodes[child].is_repeat)
             continue;
         bool is_array = nodes[child].next_namesake != 0;
-        buffer_add_byte(out, child == nodes[index].first_child ? '{' : ',');
-        text_add_json_string(out, name_of(reader, child));
-        buffer_add_text(out, is_array ? ":[" : ":");
+        buffer_add(out, child == nodes[index].first_child ? SLICE("{\"") : SLICE(",\""));
+        buffer_add(out, name_of(reader, child)); /* XML allows nothing in it that JSON escapes */
+        buffer_add(out, SLICE("\":"));
+        if (is_array)
+            buffer_add_byte(out, '[');
         for (uint32_t item = child; item != 0; item = nodes[item].next_namesake) {
             add_value(out, reader, item);
             if (is_array)
@@ -232,6 +241,7 @@ static bool convert(struct buffer *out, struct slice document, bool is_utf8, con
     ARRAY_ADD(&reader.nodes, (struct xml_node){0});
     ARRAY_ADD(&reader.open, (struct xml_level){0});
     buffer_reserve(&reader.pool, document.len);
+    buffer_reserve(out, document.len);
     bool is_good =
         reader.size_limit <= INT32_MAX &&
         XML_Parse(reader.parser, document.data, (int)document.len, XML_TRUE) == XML_STATUS_OK &&

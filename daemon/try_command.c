@@ -131,12 +131,17 @@ static bool report(const struct feed_settings *feed, const struct entry *entry)
     if (entry_is_lost(entry) && feed->mode != FEED_WORK)
         return complain("no event: the body is past max_message, so its key is unknown and every "
                         "subscriber gets a gap\n");
+    if (entry->previous_key.len > 0) {
+        struct entry *move = entry_new_move(feed, entry);
+        (void)printf("%.*s\n", SLICE_ARGS(move->json));
+        refcount_release(&move->refcount);
+    }
     (void)printf("%.*s\n", SLICE_ARGS(entry->json));
     if (entry->too_large)
         (void)complain("the body is past max_message\n");
     else if (entry->has_no_key)
-        (void)complain("the body is neither JSON nor XML that can be read, so it has no key and "
-                       "belongs to nobody\n");
+        (void)complain("the body is neither JSON nor XML that can be read, so the words that it "
+                       "should give are empty, and it belongs to nobody whom they would name\n");
     else if (entry->is_unreadable)
         (void)complain("the body is neither JSON nor XML that can be read, or has no %s at %s\n",
                        feed->fields.count > 0 ? "object or array" : "value",

@@ -109,6 +109,7 @@ static struct operand find_outgoing(const void *context, const struct shape_sour
     return text_if_given(is_set_later ? SLICE("\0") : SLICE(""));
 }
 
+/* False also if the message would delete a previous key that the caller may not publish to. */
 static bool find_key(const struct feed_settings *feed, struct caller caller,
                      const struct client_message *message, struct buffer *key, struct refusal *why)
 {
@@ -120,13 +121,22 @@ static bool find_key(const struct feed_settings *feed, struct caller caller,
         .find = find_outgoing,
         .context = message,
     };
-    (void)caller;
+    struct buffer previous = {0};
     key->len = 0;
-    return shaping_find_key(feed, &sources, key) ||
-           refuse(why, REFUSAL_BAD_REQUEST,
-                  "the feed \"%s\" takes its keys from the body, so send JSON or XML of at most "
-                  "max_message bytes",
-                  feed->name);
+    bool has_key = shaping_find_key(feed, &sources, key, &previous);
+    bool may_move = previous.len == 0 ||
+                    access_has_publish_grant(feed, caller.identity, buffer_slice(&previous));
+    buffer_free(&previous);
+    if (!has_key)
+        return refuse(
+            why, REFUSAL_BAD_REQUEST,
+            "the feed \"%s\" takes its keys from the body, so send JSON or XML of at most "
+            "max_message bytes",
+            feed->name);
+    return may_move || refuse(why, REFUSAL_FORBIDDEN,
+                              "in the feed \"%s\" the message would delete its previous key, which "
+                              "this user may not publish to",
+                              feed->name);
 }
 
 static bool check_own_feed(struct caller caller, const struct client_message *message,

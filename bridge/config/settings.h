@@ -51,7 +51,7 @@ struct feed_settings {
     struct strings exchanges; /* sorted */
     char *queue;
     struct strings bind, key_headers, headers, properties;
-    struct strings key, fields, delete_when;
+    struct strings key, previous_key, fields, delete_when;
     char *data;
     struct shape *shape; /* those four and key_headers, parsed; NULL if none is set */
     bool last_value;

@@ -74,26 +74,32 @@ void shape_deletion_free(struct shape_deletion *deletion)
     shape_source_free(&deletion->source);
 }
 
-static void add_key(struct shape *shape, const struct feed_settings *feed)
+static struct shape_word take_word(struct shape *shape, const char *text)
 {
     struct refusal why;
+    struct shape_word word;
+    bool is_good = shape_word_parse(text, &word, &why);
+    assert(is_good);
+    for (size_t c = 0; c < word.choices.count; c++) {
+        shape->reads_body |= word.choices.items[c].kind == FROM_BODY;
+        shape->reads_beyond_body |= word.choices.items[c].kind != FROM_BODY;
+    }
+    return word;
+}
+
+static void add_keys(struct shape *shape, const struct feed_settings *feed)
+{
     for (size_t i = 0; i < feed->key_headers.count; i++) {
         struct shape_word word = {.text = feed->key_headers.items[i]};
         ARRAY_ADD(&word.choices,
                   (struct shape_source){.kind = FROM_HEADER, .name = memory_copy_text(word.text)});
         ARRAY_ADD(&shape->words, word);
     }
-    for (size_t i = 0; i < feed->key.count; i++) {
-        struct shape_word word;
-        bool is_good = shape_word_parse(feed->key.items[i], &word, &why);
-        assert(is_good);
-        for (size_t c = 0; c < word.choices.count; c++) {
-            shape->key_reads_body |= word.choices.items[c].kind == FROM_BODY;
-            shape->reads_beyond_body |= word.choices.items[c].kind != FROM_BODY;
-        }
-        ARRAY_ADD(&shape->words, word);
-    }
-    shape->reads_body |= shape->key_reads_body;
+    for (size_t i = 0; i < feed->key.count; i++)
+        ARRAY_ADD(&shape->words, take_word(shape, feed->key.items[i]));
+    shape->key_reads_body = shape->reads_body;
+    for (size_t i = 0; i < feed->previous_key.count; i++)
+        ARRAY_ADD(&shape->previous_words, take_word(shape, feed->previous_key.items[i]));
 }
 
 static void add_data(struct shape *shape, const struct feed_settings *feed)
@@ -143,6 +149,8 @@ static uint32_t digest_settings(const struct feed_settings *feed)
         sum += digest_value('k', i, feed->key.items[i]);
     for (size_t i = 0; i < feed->key_headers.count; i++)
         sum += digest_value('h', i, feed->key_headers.items[i]);
+    for (size_t i = 0; i < feed->previous_key.count; i++)
+        sum += digest_value('p', i, feed->previous_key.items[i]);
     for (size_t i = 0; i < feed->fields.count; i++)
         sum += digest_value('f', 0, feed->fields.items[i]);
     for (size_t i = 0; i < feed->delete_when.count; i++)
@@ -156,10 +164,11 @@ struct shape *shape_new(const struct feed_settings *feed)
     if (!hides && !shape_makes_keys(feed) && feed->delete_when.count == 0)
         return NULL;
     struct shape *shape = memory_zeroed(sizeof *shape);
-    shape->hides = shape->reads_body = hides;
+    shape->hides = hides;
     shape->converts_xml = hides || feed->key.count > 0;
     shape->digest = digest_settings(feed);
-    add_key(shape, feed);
+    add_keys(shape, feed);
+    shape->reads_body |= hides;
     add_data(shape, feed);
     add_deletions(shape, feed);
     return shape;
@@ -171,9 +180,12 @@ void shape_free(struct shape *shape)
         return;
     for (size_t i = 0; i < shape->words.count; i++)
         shape_word_free(&shape->words.items[i]);
+    for (size_t i = 0; i < shape->previous_words.count; i++)
+        shape_word_free(&shape->previous_words.items[i]);
     for (size_t i = 0; i < shape->deletions.count; i++)
         shape_deletion_free(&shape->deletions.items[i]);
     free(shape->words.items);
+    free(shape->previous_words.items);
     free(shape->data);
     field_filter_free(shape->fields);
     free(shape->deletions.items);
@@ -185,17 +197,23 @@ static bool is_header(const struct shape_source *source, struct slice name)
     return source->kind == FROM_HEADER && slice_is(name, source->name);
 }
 
+static bool words_read_header(const struct shape_word *words, size_t count, struct slice name)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t c = 0; c < words[i].choices.count; c++)
+            if (is_header(&words[i].choices.items[c], name))
+                return true;
+    return false;
+}
+
 bool shape_reads_header(const struct feed_settings *feed, struct slice name)
 {
     const struct shape *shape = feed->shape;
     if (shape == NULL)
         return false;
-    for (size_t i = 0; i < shape->words.count; i++)
-        for (size_t c = 0; c < shape->words.items[i].choices.count; c++)
-            if (is_header(&shape->words.items[i].choices.items[c], name))
-                return true;
     for (size_t i = 0; i < shape->deletions.count; i++)
         if (is_header(&shape->deletions.items[i].source, name))
             return true;
-    return false;
+    return words_read_header(shape->words.items, shape->words.count, name) ||
+           words_read_header(shape->previous_words.items, shape->previous_words.count, name);
 }

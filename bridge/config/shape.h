@@ -1,5 +1,5 @@
-/* A feed's `key`, `key_headers`, `data`, `fields` and `delete_when`, parsed. It is immutable, and
- * borrows from the feed's settings. bridge/message/shaping.h applies it. */
+/* A feed's `key`, `key_headers`, `previous_key`, `data`, `fields` and `delete_when`, parsed. It is
+ * immutable, and borrows from the feed's settings. bridge/message/shaping.h applies it. */
 #pragma once
 
 #include "bridge/config/settings.h"
@@ -40,16 +40,17 @@ struct shape_deletion {
 };
 
 struct shape {
-    ARRAY(struct shape_word) words; /* none when the key is the routing key */
-    struct json_step *data;         /* without steps for the whole body */
-    struct field_filter *fields;    /* NULL when all of the data passes */
+    ARRAY(struct shape_word) words;          /* none when the key is the routing key */
+    ARRAY(struct shape_word) previous_words; /* none, or as many */
+    struct json_step *data;                  /* without steps for the whole body */
+    struct field_filter *fields;             /* NULL when all of the data passes */
     ARRAY(struct shape_deletion) deletions;
 
     bool hides;             /* it has `data` or `fields` */
     bool converts_xml;      /* it has those or `key` */
     bool key_reads_body;    /* some source of the key is in the body */
     bool reads_body;        /* or anything else needs the body parsed */
-    bool reads_beyond_body; /* `key` or `delete_when` has a source that is not in the body */
+    bool reads_beyond_body; /* some setting has a source that is not in the body */
 
     /* Cursors carry this, so every later release must compute it alike. */
     uint32_t digest;
@@ -79,5 +80,5 @@ static inline bool shape_has_only_key_headers(const struct feed_settings *feed)
     return feed->key_headers.count > 0 && !feed->shape->hides && feed->delete_when.count == 0;
 }
 
-/* Whether `key` or `delete_when` reads this header. */
+/* Whether `key`, `previous_key` or `delete_when` reads this header. */
 bool shape_reads_header(const struct feed_settings *feed, struct slice name);

@@ -23,7 +23,7 @@ struct span {
 struct layout {
     struct buffer bytes;
     struct span key, json, data, body, content_type, content_encoding, headers, properties, fields;
-    struct span user, envelope, published_body, published_head;
+    struct span user, envelope, published_body, published_head, previous_key;
 };
 
 static bool is_removal(const struct feed_settings *feed, const struct message *message)
@@ -159,6 +159,7 @@ static enum body_form lay_out(struct layout *layout, const struct feed_settings 
     layout->content_type = add_copy(bytes, message->content_type);
     layout->content_encoding = add_copy(bytes, message->content_encoding);
     layout->fields = add_fields(bytes, message->headers);
+    layout->previous_key = add_copy(bytes, message->previous_key);
     layout->user = add_copy(bytes, message->user);
     layout->envelope = add_copy(bytes, message->envelope);
     return form;
@@ -204,6 +205,7 @@ struct entry *entry_new(const struct feed_settings *feed, const struct message *
         .envelope = locate(entry, layout.envelope),
         .published_body = locate(entry, layout.published_body),
         .published_head = locate(entry, layout.published_head),
+        .previous_key = locate(entry, layout.previous_key),
         .missing_word = message->missing_word,
         .is_unreadable = form == BODY_UNREADABLE,
         .has_no_key = message->has_no_key,
@@ -219,11 +221,24 @@ struct entry *entry_new(const struct feed_settings *feed, const struct message *
     return entry;
 }
 
+static struct entry *new_removal_of(struct slice key, const struct feed_settings *feed,
+                                    const struct entry *entry)
+{
+    struct entry *removal = entry_new(feed, &(struct message){.key = key}, entry->arrived_ms);
+    removal->offset = entry->offset;
+    return removal;
+}
+
 struct entry *entry_new_removal(const struct feed_settings *feed, const struct entry *entry)
 {
-    struct entry *removal =
-        entry_new(feed, &(struct message){.key = entry->key}, entry->arrived_ms);
-    removal->offset = entry->offset;
+    return new_removal_of(entry->key, feed, entry);
+}
+
+struct entry *entry_new_move(const struct feed_settings *feed, const struct entry *entry)
+{
+    struct entry *removal = new_removal_of(entry->previous_key, feed, entry);
+    removal->is_refilled = entry->is_refilled;
+    removal->begins_move = true;
     return removal;
 }
 

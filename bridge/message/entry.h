@@ -24,7 +24,7 @@ struct message {
     /* The rest is set only by bridge/message/shaping.c, and is as in struct entry. */
     struct slice json;               /* if present, the data: valid JSON, whatever `body` is */
     const struct message *published; /* the message before it was shaped */
-    struct slice published_head;
+    struct slice published_head, previous_key;
     unsigned missing_word;
     bool is_unreadable, has_no_key;
 };
@@ -60,13 +60,19 @@ struct entry {
      */
     struct slice published_body, published_head;
 
+    /* The key that this message deletes by moving its row; or absent. It may name another user, so
+     * it is not for this message's readers. */
+    struct slice previous_key;
+
     unsigned missing_word; /* the first word of the key, from 1, that the message lacked; or 0 */
     bool too_large, is_base64;
     bool is_refilled;   /* set by the feed: it comes from a refill, so arrived_ms is an estimate */
     bool is_unreadable; /* `data` could not be found in its body */
     bool has_no_key;    /* nor could all of its key, so it is no last value */
-    bool is_text;    /* `data` is a string that holds a text body, rather than JSON as published */
-    bool is_removal; /* it deletes its key from the last values */
+    bool is_text;     /* `data` is a string that holds a text body, rather than JSON as published */
+    bool is_removal;  /* it deletes its key from the last values */
+    bool begins_move; /* it removes the `previous_key` of the next entry, which has the same offset
+                       */
     bool is_reduced; /* carried forward by release 0.1, without the headers that were not exposed */
     _Atomic(struct entry_cache *) caches;
     _Atomic uint64_t value_notes[2]; /* written and read by bridge/subscription/condition.c */
@@ -85,6 +91,9 @@ struct entry *entry_new(const struct feed_settings *feed, const struct message *
 /* A removal of the entry's key at the same offset, which reveals nothing else of it. With one
  * reference. Thread: any. */
 struct entry *entry_new_removal(const struct feed_settings *feed, const struct entry *entry);
+
+/* The same for the entry's previous key, which is present. */
+struct entry *entry_new_move(const struct feed_settings *feed, const struct entry *entry);
 
 /* Takes the next header off a copy of `entry->fields`; false after the last. */
 bool entry_next_header(struct slice *fields, struct slice *name, struct slice *value);

@@ -15,6 +15,21 @@ static void find_key(const struct shape *shape, const struct message_sources *so
     shaped->key = buffer_slice(key);
 }
 
+/* The buffer stays empty unless the message has all words of a previous key that differs. */
+static void find_previous_key(const struct shape *shape, const struct message_sources *sources,
+                              const struct parsed_body *body, struct buffer *key,
+                              struct message *shaped)
+{
+    if (shape->previous_words.count == 0 || shaped->has_no_key)
+        return;
+    struct key_outcome outcome = message_key_make(key, shape->previous_words.items,
+                                                  shape->previous_words.count, sources, body->root);
+    if (outcome.missing_word > 0 || slice_equal(buffer_slice(key), shaped->key))
+        key->len = 0;
+    if (key->len > 0)
+        shaped->previous_key = buffer_slice(key);
+}
+
 static bool meets_a_deletion(const struct shape *shape, const struct message_sources *sources,
                              const struct json_span *body)
 {
@@ -117,12 +132,14 @@ struct entry *shaping_make_entry(const struct feed_settings *feed,
         return finish_entry(feed, message, arrived_ms);
 
     struct parsed_body body = {0};
-    struct buffer key = {0}, data = {0}, head = {0};
+    struct buffer key = {0}, previous_key = {0}, data = {0}, head = {0};
     struct message shaped = *message;
     parse(feed, message, &body);
     bool keeps_key = message->is_reply || (message->is_reduced && feed->key_headers.count > 0);
-    if (shape_makes_keys(feed) && !keeps_key)
+    if (shape_makes_keys(feed) && !keeps_key) {
         find_key(feed->shape, sources, &body, &key, &shaped);
+        find_previous_key(feed->shape, sources, &body, &previous_key, &shaped);
+    }
     shape_body(feed, sources, &body, &data, &shaped);
 
     describe_head(&head, sources);
@@ -130,6 +147,7 @@ struct entry *shaping_make_entry(const struct feed_settings *feed,
     shaped.published_head = buffer_slice(&head);
     struct entry *entry = finish_entry(feed, &shaped, arrived_ms);
     buffer_free(&key);
+    buffer_free(&previous_key);
     buffer_free(&data);
     buffer_free(&head);
     parsed_body_free(&body);
@@ -137,13 +155,14 @@ struct entry *shaping_make_entry(const struct feed_settings *feed,
 }
 
 bool shaping_find_key(const struct feed_settings *feed, const struct message_sources *sources,
-                      struct buffer *key)
+                      struct buffer *key, struct buffer *previous_key)
 {
     struct parsed_body body = {0};
     struct message shaped = {0};
-    if (feed->shape->key_reads_body)
+    if (feed->shape->key_reads_body || feed->shape->previous_words.count > 0)
         body_parse(sources->message, feed->max_message, &body);
     find_key(feed->shape, sources, &body, key, &shaped);
+    find_previous_key(feed->shape, sources, &body, previous_key, &shaped);
     parsed_body_free(&body);
     return !shaped.has_no_key;
 }

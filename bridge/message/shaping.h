@@ -10,7 +10,7 @@
 struct entry *shaping_make_entry(const struct feed_settings *feed,
                                  const struct message_sources *sources, int64_t arrived_ms);
 
-/* Fills an empty buffer with the key that the message would have on a feed that makes keys. False
- * if the key needs a body that cannot be parsed. */
+/* Fills empty buffers with the key that the message would have on a feed that makes keys, and with
+ * any previous key that it would delete. False if the key needs a body that cannot be parsed. */
 bool shaping_find_key(const struct feed_settings *feed, const struct message_sources *sources,
-                      struct buffer *key);
+                      struct buffer *key, struct buffer *previous_key);

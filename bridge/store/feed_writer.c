@@ -65,8 +65,11 @@ void feed_append(struct feed *feed, struct entry *entry, uint64_t offset)
     feed_count_message(feed, entry);
     if (feed->revocations != NULL)
         revocations_note_entry(feed->revocations, feed, entry);
+    struct entry *move = entry->previous_key.len > 0 ? entry_new_move(feed->settings, entry) : NULL;
     begin_record(feed, offset);
     bool is_lost = entry_is_lost(entry);
+    if (move != NULL)
+        history_append(&feed->history, move, !feed->caught_up);
     history_append(&feed->history, entry, !feed->caught_up);
     if (is_lost)
         value_recovery_lose_newest(&feed->history);
@@ -196,7 +199,8 @@ static void evict_messages(struct feed *feed, int64_t now_ms)
     history_release_replaced(history, unseen);
     while (history->first < history->end) {
         size_t slack = history->first >= unseen ? UNSEEN_BYTES_MAX : 0;
-        bool is_newest = history->first + 1 == history->end;
+        bool is_newest = history_at(history, history->first)->offset ==
+                         history_at(history, history->end - 1)->offset;
         bool over_size =
             history->bytes + feed->reserved > settings->history_size + slack && !is_newest;
         bool over_age = slack == 0 && history_at(history, history->first)->entry->arrived_ms <

@@ -33,11 +33,11 @@ uint64_t history_seek(const struct history *history, uint64_t offset)
     if (offset >= history->head)
         return history->end;
 
-    /* There are no more messages than offsets, so a live reader searches only the last few. */
+    /* An offset has at most two entries, so a live reader searches only the last few. */
     uint64_t high = history->end;
     uint64_t low = history->first;
-    if (history->head - offset < high - low)
-        low = high - (history->head - offset);
+    if (history->head - offset < (high - low) / 2)
+        low = high - 2 * (history->head - offset);
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         if (history_at(history, middle)->offset < offset)
@@ -266,7 +266,7 @@ void history_append(struct history *history, struct entry *entry, bool is_refill
                                               .entry = entry});
 }
 
-void history_drop_oldest_message(struct history *history)
+static void drop_oldest_slot(struct history *history)
 {
     assert(history->first < history->end);
     uint64_t index = history->first++;
@@ -284,6 +284,13 @@ void history_drop_oldest_message(struct history *history)
     }
     release(slot.entry, slot.key->value == slot.entry);
     drop_key_if_unused(history, slot.key);
+}
+
+void history_drop_oldest_message(struct history *history)
+{
+    if (history_at(history, history->first)->entry->begins_move)
+        drop_oldest_slot(history);
+    drop_oldest_slot(history);
 }
 
 void history_trim_values(struct history *history)

@@ -2,7 +2,8 @@
  * key, and, on a last_value feed, each key's newest message. Guarded by the feed's lock.
  *
  * An index counts the messages that this node has logged, without holes; an offset is the
- * broker's number, and is what cursors hold. */
+ * broker's number, and is what cursors hold. A message that moves a row to another key takes two
+ * indexes at its one offset: a removal of the previous key, and then itself. */
 #pragma once
 
 #include "bridge/limits/shares.h"

@@ -84,10 +84,10 @@ static void merge_copy(struct history *history, struct history_key *key, struct 
 }
 
 /* A node with other settings carried as a value what deletes its key under ours. */
-static void restore_removal(struct history *history, const struct entry *removal)
+static void restore_removal(struct history *history, struct slice deleted, uint64_t offset)
 {
-    struct history_key *key = history_find_key(history, removal->key);
-    if (key != NULL && key->value != NULL && key->value->offset < removal->offset)
+    struct history_key *key = history_find_key(history, deleted);
+    if (key != NULL && key->value != NULL && key->value->offset < offset)
         history_remove_value(history, key);
 }
 
@@ -98,8 +98,10 @@ void value_recovery_restore(struct history *history, struct last_value copy)
         value_recovery_note_unusable(history, copy.offset);
     if (!history->keeps_values || copy.entry->has_no_key)
         return;
+    if (copy.entry->previous_key.len > 0)
+        restore_removal(history, copy.entry->previous_key, copy.offset);
     if (copy.entry->is_removal) {
-        restore_removal(history, copy.entry);
+        restore_removal(history, copy.entry->key, copy.offset);
         return;
     }
     if (copy.known_until < coverage->read_from)

@@ -117,34 +117,36 @@ static bool pick_noted(const struct filter *filter, uint64_t from, uint64_t end,
     return true;
 }
 
-static bool put(struct scan *scan, struct entry *entry, uint64_t *next)
+/* Writes the entry, or a removal in its place, whether or not the writer is full. */
+static void write_entry(struct scan *scan, struct entry *entry)
 {
-    if (writer_is_full(scan->writer)) {
-        *next = entry->offset;
-        return false;
-    }
+    bool is_removed = scan->filter->sends_removals && !filter_passes(scan->filter, entry);
     if (scan->first_ms == 0)
         scan->first_ms = entry->arrived_ms;
-    *next = entry->offset + 1;
-    scan->event.entry = entry;
+    scan->event.entry = is_removed ? entry_new_removal(scan->event.feed, entry) : entry;
     writer_put(scan->writer, &scan->event);
-    return true;
+    if (is_removed)
+        refcount_release(&scan->event.entry->refcount);
 }
 
-static bool put_or_remove(struct scan *scan, struct entry *entry, uint64_t *next)
+/* No cursor lies between the two halves of a move. So they go in one batch, and a reader that is
+ * cut off after the removal gets both again. `move` is that removal, or NULL. */
+static bool put(struct scan *scan, struct entry *move, struct entry *entry, uint64_t *next)
 {
-    if (!scan->filter->sends_removals || filter_passes(scan->filter, entry))
-        return put(scan, entry, next);
-    struct entry *removal = entry_new_removal(scan->event.feed, entry);
-    bool is_put = put(scan, removal, next);
-    refcount_release(&removal->refcount);
-    return is_put;
+    *next = entry->offset;
+    if (writer_is_full(scan->writer))
+        return false;
+    if (move != NULL)
+        write_entry(scan, move);
+    *next = entry->offset + 1;
+    write_entry(scan, entry);
+    return true;
 }
 
 static bool put_value(struct scan *scan, const struct last_value *value, uint64_t *next)
 {
     scan->event.stale = value->missed_until > 0;
-    bool is_put = put(scan, value->entry, next);
+    bool is_put = put(scan, NULL, value->entry, next);
     scan->event.stale = false;
     return is_put;
 }
@@ -159,6 +161,13 @@ static bool is_superseded(const struct scan *scan, uint64_t index, uint64_t end)
             return true;
     }
     return false;
+}
+
+static bool is_owed(const struct scan *scan, struct matcher *matcher, uint64_t index, uint64_t end)
+{
+    return matches_key(matcher, history_at(scan->history, index)) &&
+           filter_gives_event(scan->filter, scan->history, index) &&
+           !(scan->newest_only && is_superseded(scan, index, end));
 }
 
 bool scan_log(struct scan *scan, uint64_t *next, uint64_t until)
@@ -179,14 +188,17 @@ bool scan_log(struct scan *scan, uint64_t *next, uint64_t until)
     for (uint64_t i = 0; i < count; i++) {
         uint64_t index = picked ? picks.indexes[i] : from + i;
         const struct history_slot *slot = history_at(history, index);
+        if (slot->offset < *next)
+            continue; /* It was written with the first half of its move. */
         if (!may_examine(&allowance)) {
             *next = slot->offset;
             return false;
         }
-        if (!matches_key(&matcher, slot) || !filter_gives_event(scan->filter, history, index) ||
-            (scan->newest_only && is_superseded(scan, index, end)))
+        if (!is_owed(scan, &matcher, index, end))
             continue;
-        if (!put_or_remove(scan, slot->entry, next))
+        bool is_pair = slot->entry->begins_move && is_owed(scan, &matcher, index + 1, end);
+        struct entry *entry = history_at(history, index + is_pair)->entry;
+        if (!put(scan, is_pair ? slot->entry : NULL, entry, next))
             return false;
     }
     *next = until > *next ? until : *next;
@@ -241,6 +253,15 @@ bool scan_values(struct scan *scan, uint64_t *next, uint64_t until)
     return true;
 }
 
+/* A search can stop only between offsets, so it takes only one half of a move. */
+static bool is_moved_within(const struct scan *scan, uint64_t index)
+{
+    if (!history_at(scan->history, index)->entry->begins_move)
+        return false;
+    struct entry *moved = history_at(scan->history, index + 1)->entry;
+    return filter_matches_key(scan->filter, moved->key) && filter_passes(scan->filter, moved);
+}
+
 bool scan_back(const struct scan *scan, struct backward_search *search)
 {
     const struct history *history = scan->history;
@@ -255,15 +276,15 @@ bool scan_back(const struct scan *scan, struct backward_search *search)
     bool follows_chain = !picked && filter->is_literal && filter->pattern_count == 1;
     struct allowance allowance = take_allowance(scan);
     for (uint64_t left = picked ? picks.count : end - first; left > 0 && search->wanted > 0;) {
-        if (!may_examine(&allowance))
-            return false;
         left--;
-        const struct history_slot *slot =
-            history_at(history, picked ? picks.indexes[left] : first + left);
+        uint64_t index = picked ? picks.indexes[left] : first + left;
+        const struct history_slot *slot = history_at(history, index);
+        if (!may_examine(&allowance) && !slot->entry->begins_move)
+            return false;
         search->before = slot->offset;
         if (!matches_key(&matcher, slot))
             continue;
-        if (filter_passes(filter, slot->entry)) {
+        if (filter_passes(filter, slot->entry) && !is_moved_within(scan, index)) {
             search->wanted--;
             if (!search->take(slot->entry, search->context))
                 break;

@@ -265,6 +265,8 @@ static bool read_revocations(const struct loader *loader, cfg_t *section, const 
         cause = "needs mode = \"stream\" and last_value = true, so that later nodes get the list";
     else if (feed->queue != NULL)
         cause = "cannot have queue, since entries are kept only in a stream of Harecast's own";
+    else if (feed->previous_key.count > 0)
+        cause = "cannot have previous_key; lift a revocation with delete_when";
     else if (feed->is_public || feed->rule_count > 0)
         cause = "is closed to all clients; take public and allow out of it";
     if (cause != NULL)

@@ -57,16 +57,36 @@ static bool takes_routing_key(const char *text)
     return takes;
 }
 
+static bool check_words(const struct strings *words, struct fault *fault)
+{
+    for (size_t i = 0; i + 1 < words->count; i++)
+        if (takes_routing_key(words->items[i]))
+            return fault_set(fault, "routing_key has any number of words, so it must come last");
+    return words->count <= SHAPE_WORDS_MAX ||
+           fault_set(fault, "the list may have %d words", SHAPE_WORDS_MAX);
+}
+
+static bool check_last_value(const struct feed_settings *feed, struct fault *fault)
+{
+    return feed->last_value ||
+           fault_set(fault, "there are no last values to delete; set last_value = true");
+}
+
 static bool check_key(const struct feed_settings *feed, struct fault *fault)
 {
     if (feed->key.count > 0 && feed->key_headers.count > 0)
         return fault_set(fault, "a feed has key or key_headers, not both; write each header as "
                                 "header.NAME in key");
-    for (size_t i = 0; i + 1 < feed->key.count; i++)
-        if (takes_routing_key(feed->key.items[i]))
-            return fault_set(fault, "routing_key has any number of words, so it must come last");
-    return feed->key.count <= SHAPE_WORDS_MAX ||
-           fault_set(fault, "the list may have %d words", SHAPE_WORDS_MAX);
+    return check_words(&feed->key, fault);
+}
+
+static bool check_previous_key(const struct feed_settings *feed, struct fault *fault)
+{
+    if (feed->previous_key.count == 0)
+        return true;
+    if (feed->previous_key.count != feed->key.count)
+        return fault_set(fault, "the list must have as many words as key");
+    return check_last_value(feed, fault) && check_words(&feed->previous_key, fault);
 }
 
 static bool check_fields(const struct feed_settings *feed, struct fault *fault)
@@ -79,8 +99,8 @@ static bool check_fields(const struct feed_settings *feed, struct fault *fault)
 
 static bool check_deletions(const struct feed_settings *feed, struct fault *fault)
 {
-    if (feed->delete_when.count > 0 && !feed->last_value)
-        return fault_set(fault, "there are no last values to delete; set last_value = true");
+    if (feed->delete_when.count > 0 && !check_last_value(feed, fault))
+        return false;
     return feed->delete_when.count <= SHAPE_DELETIONS_MAX ||
            fault_set(fault, "the list may have %d conditions", SHAPE_DELETIONS_MAX);
 }
@@ -89,6 +109,8 @@ const char *shape_check_feed(const struct feed_settings *feed, struct fault *fau
 {
     if (!check_key(feed, fault))
         return "key";
+    if (!check_previous_key(feed, fault))
+        return "previous_key";
     if (!check_fields(feed, fault))
         return "fields";
     return check_deletions(feed, fault) ? NULL : "delete_when";

@@ -56,6 +56,10 @@ const FRAMEWORKS = {
       const updated = { topic: 'tasks/ann.6', data: { ...event.data, id: 6, done: true } };
       assert.deepEqual(await reader.take(2), [removalOf(event), updated]);
       assert.deepEqual(await load(), [{ ...updated, snapshot: true }]);
+
+      await vhost.publishAll('app.public.tasks', [change('u', other, { ...other, owner: 'bob' })]);
+      assert.deepEqual(await reader.message(), removalOf(updated));
+      assert.deepEqual(await load(), []);
     },
   },
   SOAP: { options: { contentType: 'text/xml' }, encode: (sample) => Buffer.from(sample, 'latin1') },

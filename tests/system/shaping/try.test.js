@@ -22,6 +22,12 @@ test("the manual's example prints what the manual shows", async (t) => {
   assert.equal(output, `{"topic":"m/","data":${json.trim()}}\n`);
 });
 
+test('a row that moves gives two events', async (t) => {
+  const config = feedWith('last_value = true key = "body.to" previous_key = "header.from" data = "body.n"');
+  const { output } = await attempt(t, config, '{"to":"bob","n":1}', '--feed', 'm', '--header', 'from:ann');
+  assert.equal(output, '{"topic":"m/ann","data":"","removed":true}\n{"topic":"m/bob","data":1}\n');
+});
+
 test('harecast try describes a message by options, and explains the result', { concurrency: true }, async (t) => {
   const config = `max_message = 100 max_publish = 10\n${feedWith('key = {"body.id", "header.ce:type", "property.type", "exchange", "routing_key"} data = "body.row"')}`;
   const whole = ['--header', 'ce:type:a:b', '--property', 'type:t', '--routing-key', 'in.x', '--exchange', 'm'];
@@ -53,6 +59,11 @@ test('a bad path or condition is refused with its file, line and cause', { concu
     'key = {"routing_key", "exchange"}': /key: .*must come last/,
     'key = {"exchange"} key_headers = {"a"}': /key: .*not both/,
     [`key = ${list(33, (i) => `body.${i}`)}`]: /key: .*32 words/,
+    'last_value = true key = {"body.a"} previous_key = {"b"}': /previous_key: "b" is none of/,
+    'last_value = true key = {"body.a", "body.id"} previous_key = {"body.b"}': /previous_key: .*as many words as key/,
+    'last_value = true previous_key = {"body.b"}': /previous_key: .*as many words as key/,
+    'last_value = true key = {"body.a", "body.id"} previous_key = {"routing_key", "body.b"}': /previous_key: .*must come last/,
+    'key = {"body.a"} previous_key = {"body.b"}': /previous_key: .*last_value = true/,
     'data = "message"': /data: .*like body.message/,
     'fields = {"lines[].sku"}': /fields: .*write lines.sku/,
     'fields = {"a~b"}': /fields: .*~7E/,

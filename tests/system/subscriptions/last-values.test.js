@@ -6,7 +6,7 @@ import {
   MODES, TRANSPORTS, each, freshVhost, outline, publicFeed, publishAndSettle, query, startBridge, startRelay, subscribe, until,
 } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
-import { rollStream } from '../lib/streams.js';
+import { rollStream, streamOf } from '../lib/streams.js';
 import { authSection, bearer, makeToken } from '../lib/tokens.js';
 
 const region = (name) => ({ headers: { region: name } });
@@ -176,7 +176,7 @@ const CASES = {
     for (const node of [away, steady]) assert.deepEqual(await snapshot(t, node, 'm/k.*'), { messages, ready: { type: 'ready' } });
   },
 
-  async 'a stream that rolled over while no node ran gives a partial snapshot'(t) {
+  async 'a stream that rolled over while no node ran gives a partial snapshot, until it is deleted'(t) {
     const vhost = await freshVhost(t, 'm');
     const bridge = await startBridge(t, publicFeed('m', 'stream', 'last_value = true history_size = "256k"'), { vhost });
     await vhost.publish('m', 'k.lost', 1);
@@ -186,6 +186,16 @@ const CASES = {
       await bridge.restart();
       assert.deepEqual(await snapshot(t, bridge, 'm/k.*'), { messages: [], ready: { type: 'ready', partial: true } });
     }
+
+    const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm/k.*', snapshot: true });
+    await reader.ready();
+    await (await vhost.channel()).deleteQueue(streamOf('m'));
+    await reader.next('gap');
+    assert.deepEqual(await reader.ready(), { type: 'ready' });
+    await vhost.publish('m', 'k.lost', 2);
+    assert.equal((await reader.message()).data, 2);
+    await bridge.restart();
+    assert.deepEqual(await snapshot(t, bridge, 'm/k.*'), { messages: [{ topic: 'm/k.lost', data: 2, snapshot: true }], ready: { type: 'ready' } });
   },
 
   async 'a user who fills the room loses only their own values, also after a restart'(t) {

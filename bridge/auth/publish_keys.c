@@ -254,7 +254,8 @@ bool publish_keys_is_denied(const struct feed_settings *feed, struct slice denia
 {
     struct buffer denial = {0};
     add_denial(&denial, feed, exchange, routing_key, body_size);
-    bool is_denied = denials.len > 0 && memmem(denials.data, denials.len, denial.data, denial.len);
+    bool is_denied =
+        denials.len > 0 && memmem(denials.data, denials.len, buffer_text(&denial), denial.len);
     buffer_free(&denial);
     return is_denied;
 }

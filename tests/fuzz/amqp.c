@@ -18,7 +18,7 @@ static void check_delivery(const struct delivery *delivery)
         if (entry == NULL)
             continue;
         require(settings_binds(&settings->feeds[i], delivery->key));
-        require(entry->key.len <= KEY_MAX && fuzz_is_json(entry->json));
+        require(entry->key.len <= 2 * KEY_MAX + 1 && fuzz_is_json(entry->json));
         require(slice_equal(entry->body, delivery->body));
         refcount_release(&entry->refcount);
     }

@@ -115,6 +115,8 @@ static bool match(struct slice pattern, struct slice key, bool key_is_pattern)
 
 bool pattern_matches(struct slice pattern, struct slice key)
 {
+    if (slice_is(pattern, "#"))
+        return true;
     return key.len <= KEY_MAX ? match(pattern, key, false)
                               : search_long_key(words_of(pattern), key);
 }

@@ -132,32 +132,17 @@ static const char *find_fault(struct slice text, struct comparison *comparison)
     return habit != NULL ? habit : read_value(comparison);
 }
 
-static bool refuse_condition(struct slice text, const char *fault, const char *example,
-                             struct refusal *why)
-{
-    text = refusal_excerpt(text);
-    return refuse(why, REFUSAL_BAD_REQUEST, "the condition \"%.*s\" %s; write it like %s",
-                  SLICE_ARGS(text), fault, example);
-}
-
 bool comparison_parse(struct slice text, const char *example, struct comparison *comparison,
                       struct refusal *why)
 {
     const char *fault = find_fault(text, comparison);
-    if (fault != NULL)
-        return refuse_condition(text, fault, example, why);
+    if (fault != NULL) {
+        text = refusal_excerpt(text);
+        return refuse(why, REFUSAL_BAD_REQUEST, "the condition \"%.*s\" %s; write it like %s",
+                      SLICE_ARGS(text), fault, example);
+    }
     comparison->is_numeric = decimal_parse(comparison->value, &comparison->number);
     return true;
-}
-
-bool comparison_parse_pair(struct slice text, size_t name_len, struct comparison *comparison,
-                           struct refusal *why)
-{
-    *comparison = (struct comparison){.source = {text.data, name_len},
-                                      .value = {text.data + name_len + 1, text.len - name_len - 1},
-                                      .op = COMPARISON_EQUAL};
-    const char *fault = read_value(comparison);
-    return fault == NULL || refuse_condition(text, fault, "region:north", why);
 }
 
 void comparison_free(struct comparison *comparison)

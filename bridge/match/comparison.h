@@ -53,10 +53,6 @@ struct operand operand_of_span(const struct json_span *span, struct buffer *room
 bool comparison_parse(struct slice text, const char *example, struct comparison *comparison,
                       struct refusal *why);
 
-/* The same for NAME:VALUE, whose colon is at `name_len`. It is an equality. */
-bool comparison_parse_pair(struct slice text, size_t name_len, struct comparison *comparison,
-                           struct refusal *why);
-
 void comparison_free(struct comparison *comparison);
 
 bool comparison_holds(const struct comparison *comparison, struct operand operand);

@@ -48,8 +48,13 @@ bool condition_parse(struct condition_text text, struct condition *condition, st
 {
     *condition = (struct condition){0};
     struct comparison *comparison = &condition->comparison;
-    if (text.name_len > 0)
-        return comparison_parse_pair(text.text, text.name_len, comparison, why);
+    if (text.name_len > 0) {
+        size_t value_at = text.name_len + 1;
+        comparison->source = (struct slice){text.text.data, text.name_len};
+        comparison->value = (struct slice){text.text.data + value_at, text.text.len - value_at};
+        comparison->op = COMPARISON_EQUAL;
+        return true;
+    }
     if (!comparison_parse(text.text, "data.status=open or data.total>=100", comparison, why))
         return false;
     struct slice path = comparison->source;

@@ -84,10 +84,12 @@ static bool resolve_condition(struct slice text, const struct feed_list *feeds,
         if (name.len > resolved->name_len)
             resolved->name_len = (uint32_t)name.len;
     }
-    if (resolved->name_len > 0 || condition_names_data(text)) {
+    if (resolved->name_len > 0)
+        return true;
+    if (condition_names_data(text)) {
         struct condition condition;
-        bool is_good = condition_parse(*resolved, &condition, why) &&
-                       (condition.path == NULL || check_path(&condition, feeds, why));
+        bool is_good =
+            condition_parse(*resolved, &condition, why) && check_path(&condition, feeds, why);
         condition_free(&condition);
         return is_good;
     }

@@ -13,7 +13,6 @@ const REFUSED = {
   'data.x^=op': /unknown operator/,
   'data.x= open': /blank around.*%2B/,
   'data.x=open ': /blank around/,
-  'region: north': /blank around.*region:north/,
   'data.x="open': /JSON string/,
   'data.x="a" or "b"': /JSON string/,
   "data.x='": /single quote/,
@@ -33,8 +32,8 @@ test('the values of conditions', async (t) => {
   const history = (topic, where) => bridge.request(`/history?${query({ topic, where })}`);
   const found = async (topic, where) => (await history(topic, where)).json.events.map(({ data }) => data.x);
 
-  await t.test('any text can be written as a JSON string, for data and for headers', async (t) => {
-    const conditions = VALUES.flatMap((x) => [[x, `data.x=${JSON.stringify(x)}`], [x, `region:${JSON.stringify(x)}`]]);
+  await t.test('any text can be written as a JSON string for data, and as it is for a header', async (t) => {
+    const conditions = VALUES.flatMap((x) => [[x, `data.x=${JSON.stringify(x)}`], [x, `region:${x}`]]);
     const readers = await Promise.all(conditions.map(([, where]) => subscribe(t, bridge, 'sse', { topic: 'm/any', where })));
     await publish(VALUES.map((x) => ['any', { x }, { headers: { region: x } }]));
     for (const [n, [x, where]] of conditions.entries()) {

@@ -8,7 +8,7 @@ import {
   STREAMING, TRANSPORTS, freshVhost, openSocket, publicFeed, query, refusal, request, runHarecast, startBridge, startRelay, subscribe, until, within,
 } from '../lib/index.js';
 import { openPlainEvents, openPlainSocket } from '../lib/plain.js';
-import { KIB, blurt, get } from '../lib/rude.js';
+import { KIB, blurt, get, metric } from '../lib/rude.js';
 import { SOCKJS_TRANSPORTS, openEventBus, openSockJS } from '../lib/sockjs.js';
 import { connectStomp } from '../lib/stomp.js';
 import { readStream, remakeStream, rollStream, streamOf } from '../lib/streams.js';
@@ -36,7 +36,6 @@ async function startBehindRelay(t, vhost, config) {
 
 const admin = (node, method, parameters = {}) => request(node.admin, `/api/revocations?${query(parameters)}`, { method, headers: bearer('admin') });
 const listed = async (node) => (await admin(node, 'GET')).json.revocations;
-const metric = async (node, name) => Number((await request(node.admin, '/metrics')).text.match(`\nharecast_${name} (.*)`)[1]);
 const poll = (node, token) => node.request('/poll?topic=orders&wait=0', { headers: bearer(token) });
 const statusOf = async (node, sub) => (await poll(node, tokenFor(sub))).status;
 const becomes = (nodes, sub, status) => Promise.all([nodes].flat().map((node) => until(async () => (await statusOf(node, sub)) === status, `${status} for ${sub}`)));
@@ -408,7 +407,7 @@ const CASES = {
 
     await (await vhost.channel()).bindQueue(streamOf('revoked'), 'revoked', '#');
     const { offset } = (await readStream(vhost, streamOf('revoked'))).at(-1);
-    const head = () => metric(node, 'feed_unbound_total\\{feed="revoked"\\}');
+    const head = () => metric(node, 'feed_unbound_total{feed="revoked"}');
     let seen = 0;
     await rollStream(vhost, 'revoked', offset, async () => (seen = await until(async () => (await head()) > seen && head())));
     const later = await startBridge(t, config, { vhost });

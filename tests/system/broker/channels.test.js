@@ -1,9 +1,8 @@
 // Requests and publishes share the broker's channels and the node's memory: with each other, and with the feeds.
 import amqp from 'amqplib';
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
-import { defer, freshVhost, many, needsLenientBroker, openSocket, outline, startBridge, startRelay, subscribe, until } from '../lib/index.js';
+import { addUser, defer, freshVhost, many, needsLenientBroker, openSocket, outline, startBridge, startRelay, subscribe, until } from '../lib/index.js';
 import { authSection, bearer, tokenFor } from '../lib/tokens.js';
 
 const feed = (name, more = '') => `feed "${name}" { mode = "queue" exchange = "ask" bind = "news" public = true allow { publish = "#" } ${more} }\n`;
@@ -11,18 +10,10 @@ const feed = (name, more = '') => `feed "${name}" { mode = "queue" exchange = "a
 /** A bridge whose broker user may have `limit` channels, and a back end that answers only the key `echo`. */
 async function setUp(t, { limit, feeds = feed('ask'), exchanges = [] } = {}) {
   const vhost = await freshVhost(t, 'ask', ...exchanges);
-  const { broker } = vhost;
-  if (limit) {
-    const name = randomUUID();
-    await broker.api('PUT', `/users/${name}`, { password: 'p', tags: '' });
-    defer(t, () => broker.api('DELETE', `/users/${name}`));
-    await broker.api('PUT', `/permissions/${vhost.name}/${name}`, { configure: '.*', read: '.*', write: '.*' });
-    await broker.api('PUT', `/user-limits/${name}/max-channels`, { value: limit });
-    vhost.login = `${name}:p`;
-  }
+  if (limit) vhost.login = (await addUser(t, vhost, { channels: limit })).login;
   await vhost.backEnd('ask', 'echo', (_, reply) => reply('echo'));
   const waiting = await vhost.backEnd('ask', 'wait');
-  const relay = await startRelay(t, broker.port);
+  const relay = await startRelay(t, vhost.broker.port);
   const bridge = await startBridge(t, `${authSection(t)}\npublish_rate = 0\nbroker "main" { url = "${vhost.urlVia(relay.port)}" }\n${feeds}`);
   const post = (user, path, body = '1') => bridge.request(path, { body, headers: bearer(tokenFor(user)) });
   const echo = async (user, more = '&correlation_id=same') => (await post(user, `/request?topic=ask/echo${more}`)).status;

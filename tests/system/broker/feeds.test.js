@@ -3,7 +3,7 @@ import amqp from 'amqplib';
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
-import { MODES, defer, each, freshVhost, isDown, isUp, needsLenientBroker, outline, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
+import { MODES, addUser, defer, each, freshVhost, isDown, isUp, needsLenientBroker, outline, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
 import { declareStream, streamOf } from '../lib/streams.js';
 
 const SIDE_BY_SIDE = { concurrency: true };
@@ -11,12 +11,10 @@ const brief = (event) => [event.topic, event.data];
 const ownQueue = (bridge, feed) => Array.from(bridge.log.matchAll(`feed ${feed} is up, reading (\\S+)`)).at(-1)[1];
 
 async function makeUser(t, vhost, permissions) {
-  const [name, password] = [`user-${randomUUID()}`, `secret-${randomUUID()}`];
-  const permit = (given) => vhost.broker.api('PUT', `/permissions/${vhost.name}/${name}`, { configure: '^$', write: '^$', ...given });
-  await vhost.broker.api('PUT', `/users/${name}`, { password, tags: '' });
-  defer(t, () => vhost.broker.api('DELETE', `/users/${name}`));
-  await permit(permissions);
-  return { permit, password, broker: `broker "main" { url = "${vhost.urlVia(vhost.broker.port, `${name}:${password}`)}" }\n` };
+  const [password, nothing] = [`secret-${randomUUID()}`, { configure: '^$', write: '^$' }];
+  const { name, login } = await addUser(t, vhost, { password, permissions: { ...nothing, ...permissions } });
+  const permit = (given) => vhost.broker.api('PUT', `/permissions/${vhost.name}/${name}`, { ...nothing, ...given });
+  return { permit, password, broker: `broker "main" { url = "${vhost.urlVia(vhost.broker.port, login)}" }\n` };
 }
 
 const u32 = (number) => Buffer.from([24, 16, 8, 0].map((shift) => number >> shift));

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import net from 'node:net';
 import { test } from 'node:test';
-import { defer, each, freshVhost, openSocket, outline, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
+import { addUser, defer, each, freshVhost, openSocket, outline, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
 import { declareStream } from '../lib/streams.js';
 
 const [CHANNEL_CLOSE, QUEUE_DECLARE, BASIC_CONSUME] = [0x14_0028, 0x32_000a, 0x3c_0014];
@@ -79,17 +79,14 @@ const CASES = {
   async 'RabbitMQ 4.2.6 and 4.3.0 want configure for a passive declare, and reading needs none'(t) {
     await each(t, ['stream', 'queue', 'work'], async (t, mode) => {
       const vhost = await freshVhost(t);
-      const user = `reader-${vhost.name}`;
-      await vhost.broker.api('PUT', `/users/${user}`, { password: 'p', tags: '' });
-      defer(t, () => vhost.broker.api('DELETE', `/users/${user}`));
-      await vhost.broker.api('PUT', `/permissions/${vhost.name}/${user}`, { configure: '^$', write: '^$', read: '^theirs$' });
+      const { login } = await addUser(t, vhost, { permissions: { configure: '^$', write: '^$', read: '^theirs$' } });
       await declareStream(vhost, 'theirs', { 'x-queue-type': mode === 'stream' ? 'stream' : 'classic' });
       let declares = 0;
       // Without its passive bit, a declare needs that permission on every version.
       const request = (id, payload) => {
         if (id === QUEUE_DECLARE && ++declares) payload[NAME_AT + payload[NAME_AT - 1]] &= ~1;
       };
-      const broker = await brokerThat(t, vhost, () => ({ request }), `${user}:p`);
+      const broker = await brokerThat(t, vhost, () => ({ request }), login);
       const bridge = await startBridge(t, `${broker}feed "m" { mode = "${mode}" queue = "theirs" public = true }`);
       assert.doesNotMatch(bridge.log, /is down/);
       const socket = await openSocket(t, bridge, '/ws');

@@ -6,7 +6,7 @@ import { once } from 'node:events';
 import { renameSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { test } from 'node:test';
-import { defer, freshVhost, privateBroker, publicFeed, startBridge, startTraffic, subscribe, until, within } from '../lib/index.js';
+import { addUser, defer, freshVhost, privateBroker, publicFeed, startBridge, startTraffic, subscribe, until, within } from '../lib/index.js';
 import { authSection, bearer, makeKey, makeToken, secondsFromNow, tempFile, tokenFor } from '../lib/tokens.js';
 
 const feed = (bind) => `feed "f" { mode = "queue" exchange = "ex" bind = "${bind}" public = true allow { publish = "#" } }`;
@@ -15,12 +15,9 @@ const publish = (bridge, user, key) => bridge.request(`/publish?topic=f/${key}`,
 /** A vhost whose user may neither write nor read keys that begin with `no`. */
 async function restrictedVhost(t) {
   const vhost = await freshVhost(t, 'ex');
-  const name = randomUUID();
-  await vhost.broker.api('PUT', `/users/${name}`, { password: 'p', tags: '' });
-  defer(t, () => vhost.broker.api('DELETE', `/users/${name}`));
-  await vhost.broker.api('PUT', `/permissions/${vhost.name}/${name}`, { configure: '.*', read: '.*', write: '.*' });
+  const { name, login } = await addUser(t, vhost);
   await vhost.broker.api('PUT', `/topic-permissions/${vhost.name}/${name}`, { exchange: 'ex', write: '^(?!no)', read: '^(?!no)' });
-  vhost.login = `${name}:p`;
+  vhost.login = login;
   return vhost;
 }
 

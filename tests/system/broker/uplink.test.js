@@ -1,8 +1,7 @@
 // The broker's side of publishing, requests and work: what one client or one feed cannot spoil.
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
-import { defer, freshVhost, openSocket, startBridge, startRelay, subscribe, until } from '../lib/index.js';
+import { addUser, freshVhost, openSocket, startBridge, startRelay, subscribe, until } from '../lib/index.js';
 import { authSection, bearer, makeToken } from '../lib/tokens.js';
 
 const OPEN = 'public = true allow { subscribe = "#" publish = "#" }';
@@ -60,13 +59,10 @@ const CASES = {
   },
 
   async "one feed's missing exchange or refused permission fails no other's messages"(t, vhost) {
-    const name = `user-${randomUUID()}`;
-    await vhost.broker.api('PUT', `/users/${name}`, { password: 'p', tags: '' });
-    defer(t, () => vhost.broker.api('DELETE', `/users/${name}`));
-    await vhost.broker.api('PUT', `/permissions/${vhost.name}/${name}`, { configure: '.*', read: '.*', write: '^(harecast|apart|missing)' });
+    const { name, login } = await addUser(t, vhost, { permissions: { write: '^(harecast|apart|missing)' } });
     await vhost.broker.api('PUT', `/topic-permissions/${vhost.name}/${name}`, { exchange: 'apart', write: '^(?!no)', read: '.*' });
     const elsewhere = (exchange) => `feed "${exchange}" { mode = "queue" publish_exchange = "${exchange.replace('-', '.')}" ${OPEN} }\n`;
-    const { bridge } = await setUp(t, vhost, feed('apart', 'queue', '', 'k') + elsewhere('missing') + elsewhere('amq-topic'), { login: `${name}:p` });
+    const { bridge } = await setUp(t, vhost, feed('apart', 'queue', '', 'k') + elsewhere('missing') + elsewhere('amq-topic'), { login });
     const statuses = async (expected) => {
       const topics = Array.from({ length: 15 }, () => Object.keys(expected)).flat();
       const answers = await Promise.all(topics.map((topic) => publish(bridge, topic)));

@@ -5,7 +5,7 @@ import test from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { MODES, compressing, each, freshVhost, many, openSocket, publicFeed, publishAndSettle, query, request, startBridge, startRelay, until } from '../lib/index.js';
 import { PLAIN_WAYS, openPlainEvents, openPlainSocket } from '../lib/plain.js';
-import { CLAIM, VALUES, readStream, rollStream, streamOf } from '../lib/streams.js';
+import { rollUntilCarried } from '../lib/streams.js';
 import { authSection, bearer, tokenFor } from '../lib/tokens.js';
 
 const HTML = { contentType: 'text/html' };
@@ -173,15 +173,9 @@ const CASES = {
 
   async "a client's HTML is still escaped after it was carried forward, on a node that starts later"(t) {
     const { vhost, bridge } = await start(t, 'stream', 'last_value = true history_size = "256k"');
-    const read = () => readStream(vhost, streamOf('m'));
     await postHtml(bridge, 'k.client', 'alice');
     await vhost.publish('m', 'k.server', MARKUP, HTML);
-    await rollStream(vhost, 'm', (await read()).at(-1).offset, () => publishAndSettle(t, vhost, bridge, 'm', [['settled', '']]));
-    await until(async () => {
-      const markers = (await read()).filter(({ marker }) => marker);
-      const last = (kind) => markers.findLast(({ marker }) => marker.kind === kind);
-      return last(CLAIM).marker.seen > last(VALUES).offset;
-    }, 'a claim after the last copy');
+    await rollUntilCarried(t, vhost, bridge, 'm');
     await bridge.restart();
     const stream = await openPlainEvents(t, bridge, { topic: 'm/k.*', format: 'html', snapshot: true });
     assert.deepEqual(dataOf(await stream.take(2)), [ESCAPED, MARKUP]);

@@ -184,15 +184,24 @@ async function retireVhost(broker, name) {
   }
 }
 
+/**
+ * Makes a user of the vhost who lasts as long as `t`, and gives {name, login}. `permissions` are
+ * patterns, which are all `.*` unless given. `channels` is the user's max-channels.
+ */
+export async function addUser(t, { broker, name: vhost }, { password = 'p', permissions, channels } = {}) {
+  const name = `user-${randomUUID()}`;
+  await broker.api('PUT', `/users/${name}`, { password, tags: '' });
+  defer(t, () => broker.api('DELETE', `/users/${name}`));
+  await broker.api('PUT', `/permissions/${vhost}/${name}`, { configure: '.*', write: '.*', read: '.*', ...permissions });
+  if (channels) await broker.api('PUT', `/user-limits/${name}/max-channels`, { value: channels });
+  return { name, login: `${name}:${password}` };
+}
+
 /** Gives a vhost what hosted brokers do: policies on every queue, and a user with few channels. */
 async function restrict(t, vhost) {
   const { broker, name } = vhost;
   await broker.api('PUT', `/policies/${name}/strict`, { pattern: '.*', 'apply-to': 'queues', priority: -1, definition: STRICT_POLICY });
-  await broker.api('PUT', `/users/${name}`, { password: 'strict', tags: '' });
-  defer(t, () => broker.api('DELETE', `/users/${name}`));
-  await broker.api('PUT', `/permissions/${name}/${name}`, { configure: '.*', write: '.*', read: '.*' });
-  await broker.api('PUT', `/user-limits/${name}/max-channels`, { value: STRICT_CHANNELS });
-  vhost.login = `${name}:strict`;
+  vhost.login = (await addUser(t, vhost, { password: 'strict', channels: STRICT_CHANNELS })).login;
 }
 
 /** Skips the test, and gives true, unless the shared broker is RabbitMQ 4: `if (needsRabbit4(t)) return;` */

@@ -1,14 +1,9 @@
 // Readers of plain output, on /events and on /ws.
 import { createParser } from 'eventsource-parser';
-import { openRequest, query, readResponse } from './request.js';
+import { openRequest, query } from './request.js';
 import { defer } from './scope.js';
-import { Refusal, connectWebSocket } from './transports.js';
+import { connectWebSocket, refusalOf } from './transports.js';
 import { until } from './wait.js';
-
-async function refusalOf(response) {
-  const answer = await readResponse(response);
-  return new Refusal(/json/.test(answer.headers['content-type']) ? answer.json : { message: answer.text }, answer.status);
-}
 
 /** Calls `onEvent` with each {event, id, data} until the stream ends. A line that is no known field throws. */
 export async function streamEvents(target, parameters, options, onEvent) {

@@ -45,9 +45,11 @@ export function unsentInKernel(bridge) {
     .map(([, , , , queues]) => parseInt(queues, 16));
 }
 
-/** The sum of a metric's samples whose name and labels begin like this. */
+/** The sum of a metric's samples. `name` has no prefix, and may go on with the first of the labels. */
 export async function metric(bridge, name) {
-  const lines = (await request(bridge.admin, '/metrics')).text.split('\n').filter((line) => line.startsWith(`harecast_${name}`));
+  const start = `harecast_${name}`;
+  const isWanted = (line) => line.startsWith(start) && (name.includes('{') || '{ '.includes(line[start.length]));
+  const lines = (await request(bridge.admin, '/metrics')).text.split('\n').filter(isWanted);
   assert.ok(lines.length > 0, `no metric ${name}`);
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }

@@ -5,7 +5,7 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, on } from 'node:events';
 import { openRequest, readResponse } from './request.js';
 import { defer } from './scope.js';
-import { Refusal, connectWebSocket } from './transports.js';
+import { connectWebSocket, refusalOf } from './transports.js';
 import { within } from './wait.js';
 
 /** sockjs-client's names for the transports, and their paths. */
@@ -15,11 +15,6 @@ export const SOCKJS_TRANSPORTS = Object.keys(PATHS);
 export const sessionPath = (base) => `${base}/000/${randomUUID()}`;
 
 const dropped = (why, close) => Object.assign(new Error(why), { code: 'EDROPPED', close });
-
-async function refusalOf(response) {
-  const answer = await readResponse(response);
-  return new Refusal(/json/.test(answer.headers['content-type']) ? answer.json : { message: answer.text }, answer.status);
-}
 
 function overSocket(target, path, events, { headers, signal }) {
   const socket = connectWebSocket(target, `${path}/websocket`, { headers });

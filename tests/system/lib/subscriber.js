@@ -191,6 +191,14 @@ export function subscribeAll(t, target, parameters, { transports = TRANSPORTS, .
   return Promise.all(transports.map((transport) => subscribe(t, target, transport, parameters, options)));
 }
 
+/** The messages of a snapshot, which must not be partial. */
+export async function wholeSnapshot(t, target, parameters) {
+  const reader = await subscribe(t, target, 'ndjson', { snapshot: true, ...parameters });
+  assert.deepEqual(await reader.ready(), { type: 'ready' });
+  reader.close();
+  return reader.messages;
+}
+
 /** The Refusal of a subscription that must be refused. */
 export async function refusal(...args) {
   const outcome = await subscribe(...args).catch((error) => error);

@@ -19,7 +19,7 @@ export class Refusal extends Error {
   }
 }
 
-async function refusalOf(response) {
+export async function refusalOf(response) {
   const answer = await readResponse(response);
   const ours = /json/.test(answer.headers['content-type']);
   return new Refusal(ours ? answer.json : { message: answer.text }, answer.status);

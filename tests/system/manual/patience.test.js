@@ -36,7 +36,7 @@ describe('patience', { concurrency: true }, () => {
     const { bridge } = await setUp(t);
     const openings = [[], ['GET /ev'], [post('/poll', MIB), 'x'.repeat(100_000)], [upgrade('/ws'), frame('x', { length: MIB })]];
     await Promise.all(openings.map((pieces) => blurt(t, bridge, ...pieces)));
-    await assertGoneAfter(bridge, 'connections ', openings.length, 60);
+    await assertGoneAfter(bridge, 'connections', openings.length, 60);
   });
 
   for (const [setting, seconds] of [['', 75], ['idle_timeout = "100s"', 100]]) {
@@ -44,7 +44,7 @@ describe('patience', { concurrency: true }, () => {
       const bridge = await startCapped(t, setting);
       await blurt(t, bridge, get('/missing'));
       await delay(62_000); // past libmicrohttpd's own time-out
-      await assertGoneAfter(bridge, 'connections ', 1, seconds - 60);
+      await assertGoneAfter(bridge, 'connections', 1, seconds - 60);
     });
   }
 
@@ -53,14 +53,14 @@ describe('patience', { concurrency: true }, () => {
     const socket = await blurt(t, bridge, get('/missing'));
     await delay(35_000);
     socket.write('GET /missing HTTP/1.1\r\nHost:');
-    await assertGoneAfter(bridge, 'connections ', 1, 58);
+    await assertGoneAfter(bridge, 'connections', 1, 58);
   });
 
   test('75 s for heads and bodies that come a byte a second', async (t) => {
     const { bridge } = await setUp(t);
     const sockets = await Promise.all(['GET /events?topic=', post('/poll', 1000)].map((start) => blurt(t, bridge, start)));
     eachSecond(t, () => sockets.forEach((socket) => socket.write('x')));
-    await assertGoneAfter(bridge, 'connections ', sockets.length, 75);
+    await assertGoneAfter(bridge, 'connections', sockets.length, 75);
   });
 
   test('75 s for TLS handshakes that stop before, in or after the hello', async (t) => {
@@ -71,14 +71,14 @@ describe('patience', { concurrency: true }, () => {
       const client = await openHeldTls(t, bridge);
       client.tcp.write((await client.written()).subarray(0, length));
     }
-    await assertGoneAfter(bridge, 'connections ', lengths.length, 75);
+    await assertGoneAfter(bridge, 'connections', lengths.length, 75);
   });
 
   test('60 s for a WebSocket frame that comes a byte a second', async (t) => {
     const { bridge } = await setUp(t);
     const socket = await blurt(t, bridge, upgrade('/ws'), frame('x', { length: 1000 }));
     eachSecond(t, () => socket.write('x'));
-    await assertGoneAfter(bridge, 'connections ', 1, 60);
+    await assertGoneAfter(bridge, 'connections', 1, 60);
   });
 
   test('60 s for readers that take nothing, or a byte a second', async (t) => {
@@ -86,7 +86,7 @@ describe('patience', { concurrency: true }, () => {
     await publishAndSettle(t, vhost, bridge, 'm', many(3000, (i) => [i < 2999 ? 'k' : 'end', 'x'.repeat(1000)]));
     const sockets = await Promise.all([0, 1].flatMap((i) => greedyOpenings('m').map((opening) => blurt(t, bridge, ...opening(i)))));
     eachSecond(t, () => sockets.slice(sockets.length / 2).forEach((socket) => socket.read(1)));
-    await assertGoneAfter(bridge, 'connections ', sockets.length, 60);
+    await assertGoneAfter(bridge, 'connections', sockets.length, 60);
   });
 
   test('no end for a slow link that makes progress', async (t) => {

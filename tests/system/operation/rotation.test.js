@@ -5,7 +5,7 @@ import { mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 
 import path from 'node:path';
 import { test } from 'node:test';
 import {
-  defer, freshVhost, isDown, makeCertificate, publicFeed, request, startBridge, startRelay, startTraffic, subscribe, tempDir, until,
+  addUser, freshVhost, isDown, makeCertificate, publicFeed, request, startBridge, startRelay, startTraffic, subscribe, tempDir, until,
 } from '../lib/index.js';
 import { AUDIENCE, ISSUER, SECRET, authSection, bearer, makeKey, makeToken, tempFile, tokenFor } from '../lib/tokens.js';
 
@@ -30,11 +30,8 @@ function mountSecret(t, files) {
 
 /** A user of the vhost, behind a relay: {section, file, relay, setPassword()}. */
 async function brokerUser(t, vhost, inFile) {
-  const name = randomUUID();
+  const { name } = await addUser(t, vhost, { password: 'first-password' });
   const setPassword = (password) => vhost.broker.api('PUT', `/users/${name}`, { password, tags: '' });
-  await setPassword('first-password');
-  defer(t, () => vhost.broker.api('DELETE', `/users/${name}`));
-  await vhost.broker.api('PUT', `/permissions/${vhost.name}/${name}`, { configure: '.*', read: '.*', write: '.*' });
   const relay = await startRelay(t, vhost.broker.port);
   const file = tempFile(t, `${inFile}\n`);
   return { section: `broker "main" { url = "${vhost.urlVia(relay.port, name)}" password_file = "${file}" }\n`, file, relay, setPassword };
@@ -87,7 +84,7 @@ const CASES = {
 
     writeFileSync(file, 'first-password\n');
     await until(async () => (await status(bridge.admin, '/readyz?feed=a')) === 200);
-    assert.equal(await status(bridge.admin, '/readyz'), 200);
+    await until(async () => (await status(bridge.admin, '/readyz')) === 200);
 
     relay.targetPort = null;
     relay.cut();

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import SockJS from 'sockjs-client';
 import { each, freshVhost, openRequest, openSocket, publicFeed, startBridge, startRelay, until, within } from '../lib/index.js';
+import { metric } from '../lib/rude.js';
 import { SOCKJS_TRANSPORTS, openSockJS, sessionPath } from '../lib/sockjs.js';
 import { connectStomp, openStompSocket } from '../lib/stomp.js';
 import { authSection, bearer, startSite, tokenFor } from '../lib/tokens.js';
@@ -31,11 +32,6 @@ async function openPolled(bridge, headers) {
   const first = await poll();
   assert.equal(first.text, 'o\n');
   return { path, poll, send, first };
-}
-
-async function metric(bridge, name) {
-  const text = await fetch(`${bridge.admin.url}/metrics`).then((response) => response.text());
-  return Number(text.split('\n').find((line) => line.includes(name)).split(' ').pop());
 }
 
 const cases = {
@@ -211,10 +207,10 @@ test('SockJS sessions and the node', together, async (t) => {
       const ends = sessions.map((session) => session.closed().catch((error) => error));
       const idle = await openPolled(bridge);
       await idle.send([CONNECT]);
-      assert.equal(await metric(bridge, 'transport="stomp"'), 5);
+      assert.equal(await metric(bridge, 'clients{transport="stomp"}'), 5);
       await until(async () => (await idle.send([])).status === 404);
-      assert.equal(await metric(bridge, 'transport="stomp"'), 4);
-      assert.equal(await metric(bridge, 'reason="silent"'), 1);
+      assert.equal(await metric(bridge, 'clients{transport="stomp"}'), 4);
+      assert.equal(await metric(bridge, 'closes_total{reason="silent"}'), 1);
       assert.ok(beats.every((count) => count > 1), String(beats));
 
       // A poll may find the node draining instead.
@@ -235,10 +231,10 @@ test('SockJS sessions and the node', together, async (t) => {
       const bridge = await start(t, 'max_client_memory = "1M"');
       for (const transport of SOCKJS_TRANSPORTS) {
         const session = await listen(t, bridge, transport, '/exchange/m');
-        const before = await metric(bridge, 'reason="full"');
+        const before = await metric(bridge, 'closes_total{reason="full"}');
         session.send('SEND\n\n');
         for (let i = 0; i < 10; i++) session.send('x'.repeat(100_000));
-        await until(async () => (await metric(bridge, 'reason="full"')) > before);
+        await until(async () => (await metric(bridge, 'closes_total{reason="full"}')) > before);
       }
     }),
 

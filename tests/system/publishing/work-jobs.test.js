@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
 import { connect } from '../../../http/web/harecast.js';
 import { WebSocket } from 'ws';
-import { defer, each, freshVhost, isDown, needsLenientBroker, needsRabbit4, startBridge, startRelay, until } from '../lib/index.js';
+import { addUser, defer, each, freshVhost, isDown, needsLenientBroker, needsRabbit4, startBridge, startRelay, until } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
 import { openWorkers, takeFrom } from '../lib/workers.js';
 
@@ -19,14 +19,11 @@ async function start(t, { feed = 'exchange = "ex" bind = "job.#"', type, policy,
   if (type) await broker.api('PUT', `/vhosts/${name}`, { default_queue_type: type });
   if (policy) await setPolicy(vhost, QUEUE, policy);
   await prepare?.(vhost, await vhost.channel());
-  const user = `${name}-least`;
-  await broker.api('PUT', `/users/${user}`, { password: 'least', tags: '' });
-  defer(t, () => broker.api('DELETE', `/users/${user}`));
-  await broker.api('PUT', `/permissions/${name}/${user}`, { configure: '^harecast\\.', write: '^harecast\\.', read: '^(harecast\\..*|ex|theirs)$' });
+  const { login } = await addUser(t, vhost, { permissions: { configure: '^harecast\\.', write: '^harecast\\.', read: '^(harecast\\..*|ex|theirs)$' } });
   const relay = await startRelay(t, broker.port);
   const configuration = `
     max_message = "1k"
-    broker "main" { url = "${vhost.urlVia(relay.port, `${user}:least`)}" }
+    broker "main" { url = "${vhost.urlVia(relay.port, login)}" }
     feed "jobs" { mode = "work" public = true ${feed} }`;
   return { vhost, relay, bridge: await startBridge(t, configuration, { ready }) };
 }

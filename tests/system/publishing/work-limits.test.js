@@ -2,22 +2,14 @@
 import amqp from 'amqplib';
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { defer, each, freshVhost, needsRabbit4, publicFeed, range, startBridge, subscribe, until } from '../lib/index.js';
+import { addUser, defer, each, freshVhost, needsRabbit4, publicFeed, range, startBridge, subscribe, until } from '../lib/index.js';
 import { authSection, bearer, makeToken } from '../lib/tokens.js';
 import { openWorkers, takeFrom } from '../lib/workers.js';
 
 /** `undisturbed()` checks that a reader of another feed has noticed nothing. */
 async function start(t, { channels } = {}) {
   const vhost = await freshVhost(t, 'jobs', 'chores', 'news');
-  if (channels) {
-    const { broker, name } = vhost;
-    const user = `${name}-limited`;
-    await broker.api('PUT', `/users/${user}`, { password: 'limited', tags: '' });
-    defer(t, () => broker.api('DELETE', `/users/${user}`));
-    await broker.api('PUT', `/permissions/${name}/${user}`, { configure: '.*', write: '.*', read: '.*' });
-    await broker.api('PUT', `/user-limits/${user}/max-channels`, { value: channels });
-    vhost.login = `${user}:limited`;
-  }
+  if (channels) vhost.login = (await addUser(t, vhost, { channels })).login;
   const feeds = [publicFeed('jobs', 'work'), publicFeed('chores', 'work', 'ack_timeout = "1s"'), publicFeed('news', 'queue')];
   const bridge = await startBridge(t, `max_message = "1k"\n${authSection(t)}\n${feeds.join('')}`, { vhost });
   const reader = await subscribe(t, bridge, 'websocket', { topic: 'news' });

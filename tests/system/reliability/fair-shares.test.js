@@ -160,7 +160,7 @@ describe('fair shares', { concurrency: 2 }, () => {
     const transports = ['sse', 'websocket'];
     const hogs = await subscribeAll(t, bridge, news, { transports: [...transports, ...transports], ...from('192.0.2.1') });
     const silent = await Promise.all(many(4, () => blurt(t, bridge)));
-    await until(async () => (await metric(bridge, 'connections ')) === 8, 'the node to be full');
+    await until(async () => (await metric(bridge, 'connections')) === 8, 'the node to be full');
     const readers = [];
     for (let i = 0; i < 4; i++) readers.push(await subscribe(t, bridge, transports[i % 2], news, from(`198.51.100.${i}`)));
     await until(() => hogs.filter(({ end }) => end).length === 2 && silent.filter((socket) => isClosed(socket.resume())).length === 2, 'two of each to go');
@@ -257,7 +257,7 @@ describe('fair shares', { concurrency: 2 }, () => {
     while ((reply = await ask(taken)).successful && taken < 20) taken++;
     assert.match(`${reply.error}`, /^503:unavailable:.*max_client_memory/);
     peer.socket.ws.terminate();
-    await until(async () => (await metric(bridge, 'connections ')) === 0, 'the socket to close');
+    await until(async () => (await metric(bridge, 'connections')) === 0, 'the socket to close');
     assert.ok((await drawn(bridge)) >= (taken - 1) * 300 * KIB);
     await (await openPeer(t, bridge, 'long-polling', { clientId: peer.clientId })).must({ channel: '/meta/disconnect' });
     await poolIsEmpty(bridge);

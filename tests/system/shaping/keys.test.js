@@ -4,20 +4,13 @@ import test from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { openSession } from '../lib/bayeux.js';
 import {
-  TRANSPORTS, each, freshVhost, openSocket, outline, publicFeed, query, request, startBridge, subscribe, subscribeAll,
+  TRANSPORTS, each, freshVhost, openSocket, outline, publicFeed, query, request, startBridge, subscribe, subscribeAll, wholeSnapshot,
 } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
 import { rollUntilCarried } from '../lib/streams.js';
 import { authSection, bearer, makeToken, tempFile, tokenFor } from '../lib/tokens.js';
 
 const topicsOf = (messages) => messages.map(({ topic }) => topic);
-
-async function load(t, bridge, topic) {
-  const reader = await subscribe(t, bridge, 'ndjson', { topic, snapshot: true });
-  assert.deepEqual(await reader.ready(), { type: 'ready' });
-  reader.close();
-  return reader.messages;
-}
 
 const CASES = {
   async "a publish grant cannot put a message under another user's key"(t) {
@@ -110,7 +103,7 @@ const CASES = {
     ]);
     const events = [{ topic: 'm/ann.1', data: 1 }, { topic: 'm/bob.1', error: 'unreadable' }, { topic: 'm/.1', data: 3 }];
     assert.deepEqual(await reader.take(4), [...events, { topic: 'm/.1', error: 'unreadable' }]);
-    assert.deepEqual(await load(t, bridge, 'm'), events.map((event) => ({ ...event, snapshot: true })));
+    assert.deepEqual(await wholeSnapshot(t, bridge, { topic: 'm' }), events.map((event) => ({ ...event, snapshot: true })));
 
     const { text } = await request(bridge.admin, '/metrics');
     assert.match(text, /^harecast_feed_missing_words_total{feed="m"} 1$/m);
@@ -241,7 +234,7 @@ const CASES = {
     await rollUntilCarried(t, vhost, bridge, 'm');
 
     await bridge.restart(feed('key = {"body.id"} data = "body.b" delete_when = {"body.a=2"}'));
-    const values = await load(t, bridge, ['m/r1', 'm/r2', 'm/r3']);
+    const values = await wholeSnapshot(t, bridge, { topic: ['m/r1', 'm/r2', 'm/r3'] });
     assert.deepEqual([topicsOf(values), outline(values)], [['m/r1', 'm/r3'], [-1, -3]]);
   },
 };

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { openSession } from '../lib/bayeux.js';
-import { MODES, each, freshVhost, publicFeed, query, startBridge, subscribe, subscribeAll } from '../lib/index.js';
+import { MODES, each, freshVhost, publicFeed, query, startBridge, subscribe, subscribeAll, wholeSnapshot } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
 import { authSection, bearer, tokenFor } from '../lib/tokens.js';
 
@@ -12,12 +12,7 @@ const ROWS = [{ owner: 'ann', id: 1, n: 1 }, { owner: 'ann', was: 'ann', id: 1, 
 const [FIRST, SECOND, MOVED] = ROWS.map(({ owner, n }) => ({ topic: `m/${owner}.1`, data: n }));
 const REMOVAL = { topic: 'm/ann.1', data: '', removed: true };
 
-async function load(t, bridge) {
-  const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm', snapshot: true });
-  assert.deepEqual(await reader.ready(), { type: 'ready' });
-  reader.close();
-  return reader.messages.map(({ topic }) => topic);
-}
+const load = async (t, bridge) => (await wholeSnapshot(t, bridge, { topic: 'm' })).map(({ topic }) => topic);
 
 const CASES = {
   async 'the old owner gets a removal, and the new one the row'(t) {

@@ -2,7 +2,7 @@
 // Slow: it rolls streams over.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { freshVhost, outline, publicFeed, startBridge, subscribe } from '../lib/index.js';
+import { freshVhost, outline, publicFeed, startBridge, wholeSnapshot } from '../lib/index.js';
 import { readStream, rollUntilCarried, streamOf } from '../lib/streams.js';
 
 const feed = (more) => publicFeed('m', 'stream', `last_value = true history_size = "256k" ${more}`);
@@ -16,13 +16,6 @@ async function carry(t, config, messages) {
   return { vhost, bridge };
 }
 
-async function load(t, bridge, parameters) {
-  const reader = await subscribe(t, bridge, 'ndjson', { snapshot: true, ...parameters });
-  assert.deepEqual(await reader.ready(), { type: 'ready' });
-  reader.close();
-  return reader.messages;
-}
-
 const CASES = {
   // The strict broker's max_message_size is 512 KiB, so the last of these is the largest it takes.
   async 'values of any size that the broker took'(t) {
@@ -34,9 +27,9 @@ const CASES = {
     assert.doesNotMatch(bridge.log, /cannot publish/);
 
     await bridge.restart();
-    assert.deepEqual(outline(await load(t, bridge, { topic: 'm/k.*' })), bodies);
+    assert.deepEqual(outline(await wholeSnapshot(t, bridge, { topic: 'm/k.*' })), bodies);
     await bridge.restart(`max_message = "200k"\nmax_publish = "100k"\n${config}`);
-    assert.deepEqual((await load(t, bridge, { topic: 'm/k.*' })).map(({ error }) => error), [undefined, undefined, 'too_large', 'too_large']);
+    assert.deepEqual((await wholeSnapshot(t, bridge, { topic: 'm/k.*' })).map(({ error }) => error), [undefined, undefined, 'too_large', 'too_large']);
   },
 
   async 'headers, properties and keys that the feed did not yet use'(t) {
@@ -46,11 +39,11 @@ const CASES = {
 
     await bridge.restart(feed('headers = {"region"} properties = {"app_id"}'));
     assert.deepEqual(
-      await load(t, bridge, { topic: 'm/k.*', where: 'region:eu' }),
+      await wholeSnapshot(t, bridge, { topic: 'm/k.*', where: 'region:eu' }),
       [1, 3, 5].map((n) => ({ topic: `m/k.${n}`, data: n, headers: { region: 'eu' }, properties: { app_id: 'shop' }, snapshot: true })),
     );
     await bridge.restart(feed('key_headers = {"region"}'));
-    assert.deepEqual(outline(await load(t, bridge, { topic: ['m/eu', 'm/us'] })), [4, 5]);
+    assert.deepEqual(outline(await wholeSnapshot(t, bridge, { topic: ['m/eu', 'm/us'] })), [4, 5]);
   },
 };
 

@@ -5,6 +5,7 @@ import { CONNECTION_TYPES, openSession } from '../lib/bayeux.js';
 import {
   MODES, TRANSPORTS, each, freshVhost, outline, publicFeed, publishAndSettle, query, startBridge, startRelay, subscribe, until,
 } from '../lib/index.js';
+import { metric } from '../lib/rude.js';
 import { connectStomp } from '../lib/stomp.js';
 import { rollStream, streamOf } from '../lib/streams.js';
 import { authSection, bearer, makeToken } from '../lib/tokens.js';
@@ -20,8 +21,6 @@ async function snapshot(t, bridge, topic, transport = 'ndjson') {
   reader.close();
   return { messages: reader.messages, ready };
 }
-
-const metric = async (bridge, name) => Number((await (await fetch(`${bridge.admin.url}/metrics`)).text()).match(`\nharecast_feed_${name}\\S* (\\S+)`)[1]);
 
 /** A node whose broker can be taken away and given back. */
 async function startBehindRelay(t, vhost, config) {
@@ -116,7 +115,7 @@ const CASES = {
     const bridge = await startBridge(t, publicFeed('m', 'stream', 'history_size = "16k"'), { vhost });
     const { cursor } = await subscribe(t, bridge, 'sse', { topic: 'm/other' });
     await publishAndSettle(t, vhost, bridge, 'm', [...Array.from({ length: 200 }, (_, n) => ['k', n]), ['end', 0]]);
-    await until(async () => (await metric(bridge, 'history_bytes')) <= 16 << 10, 'the eviction that follows a burst');
+    await until(async () => (await metric(bridge, 'feed_history_bytes')) <= 16 << 10, 'the eviction that follows a burst');
     await each(t, TRANSPORTS, async (t, transport) => {
       const reader = await subscribe(t, bridge, transport, { topic: 'm/k', recent: 5, cursor });
       assert.deepEqual(outline(await reader.through('ready')), ['gap expired', 195, 196, 197, 198, 199, 'ready']);
@@ -129,15 +128,15 @@ const CASES = {
       const bridge = await startBehindRelay(t, vhost, publicFeed('m', mode, 'last_value = true history_size = "256k"'));
       await publishAndSettle(t, vhost, bridge, 'm', [['k.old', 1], ['k.changed', 1], ['k.deleted', 1]]);
       await bridge.missing(() => mode === 'stream' && rollStream(vhost, 'm', 30));
-      await until(async () => (await metric(bridge, 'up')) === 1);
+      await until(async () => (await metric(bridge, 'feed_up')) === 1);
       await publishAndSettle(t, vhost, bridge, 'm', [['k.deleted', ''], ['k.changed', 2]]);
       const expected = {
         messages: [{ topic: 'm/k.old', data: 1, snapshot: true, stale: true }, { topic: 'm/k.changed', data: 2, snapshot: true }],
         ready: { type: 'ready', partial: true },
       };
       for (const transport of TRANSPORTS) assert.deepEqual(await snapshot(t, bridge, 'm/k.*', transport), expected);
-      assert.equal(await metric(bridge, 'last_values_stale_total'), 3);
-      assert.equal(await metric(bridge, 'last_values_partial'), 1);
+      assert.equal(await metric(bridge, 'feed_last_values_stale_total'), 3);
+      assert.equal(await metric(bridge, 'feed_last_values_partial'), 1);
 
       const rows = await (await connectStomp(t, bridge)).listen('/exchange/m/k.*', { snapshot: 'true' });
       assert.deepEqual((await rows.take(2)).map(({ headers }) => headers.stale), ['true', undefined]);

@@ -60,6 +60,10 @@ const FRAMEWORKS = {
       await vhost.publishAll('app.public.tasks', [change('u', other, { ...other, owner: 'bob' })]);
       assert.deepEqual(await reader.message(), removalOf(updated));
       assert.deepEqual(await load(), []);
+
+      await vhost.publishAll('app.public.tasks', [change('c', null, payload.after), change('u', payload.after, { ...payload.after, owner: null })]);
+      assert.deepEqual(await reader.take(2), [event, removalOf(event)]);
+      assert.deepEqual(await load(), []);
     },
   },
   SOAP: { options: { contentType: 'text/xml' }, encode: (sample) => Buffer.from(sample, 'latin1') },

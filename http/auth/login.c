@@ -84,8 +84,19 @@ static bool is_for_check_url(const struct auth_settings *auth, struct slice toke
     return auth->check_url != NULL && !(has_keys && jwt_is_shaped(token));
 }
 
+/* A token from a file or a command often has a line end. Browsers take that off a header, so the
+ * same token must also work where it is sent in another way. */
+static struct slice trim_token(struct slice token)
+{
+    while (token.len > 0 &&
+           (token.data[token.len - 1] == '\n' || token.data[token.len - 1] == '\r'))
+        token.len--;
+    return slice_trim(token);
+}
+
 static struct login *read_token(struct worker *worker, struct slice token)
 {
+    token = trim_token(token);
     struct buffer lines = {0};
     if (is_for_check_url(&worker_settings(worker)->auth, token))
         add_line(&lines, "Authorization: Bearer ", token);
@@ -149,7 +160,7 @@ static struct login *login_from_request(const struct request *request)
     const char *authorization = request_header(request, "Authorization");
     struct slice sent = request_credentials(authorization, "Bearer ");
     if (sent.len == 0)
-        sent = request_parameter(request, "access_token");
+        sent = trim_token(request_parameter(request, "access_token"));
     struct slice token = sent;
     if (token.len == 0 && auth->cookie != NULL && may_use_cookies)
         token = request_cookie(request, auth->cookie);

@@ -51,6 +51,16 @@ const cases = {
     assert.equal(await statusFor(bridge, { ...others[0], kid: undefined }), 200);
   },
 
+  async 'a token may end in a line end, as one from a file or a command does'(t, vhost) {
+    const bridge = await startBridge(t, `${authSection(t)} ${FEEDS}`, { vhost });
+    const socket = await openSocket(t, bridge);
+    for (const end of ['\n', '\r\n', ' ']) {
+      const token = makeToken({ sub: 'alice' }) + end;
+      assert.equal((await socket.ask({ op: 'auth', id: 'a', token })).ok, true);
+      assert.equal((await bridge.request(`/poll?${query({ topic: 'o/user.alice', access_token: token })}`)).status, 200);
+    }
+  },
+
   async 'keys rotate at an https URL'(t, vhost) {
     const [old, fresh] = [makeKey('ES256'), makeKey('ES256')];
     let body = keySet(old);

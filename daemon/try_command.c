@@ -146,6 +146,11 @@ static bool report(const struct feed_settings *feed, const struct entry *entry)
         (void)complain("the body is neither JSON nor XML that can be read, or has no %s at %s\n",
                        feed->fields.count > 0 ? "object or array" : "value",
                        feed->data != NULL ? feed->data : "its top");
+    else if (feed->fields.count > 0 && slice_is(entry->data, "{}"))
+        (void)complain(
+            "no path of fields is found in %s; each starts from there and has quotes of its own, "
+            "as in fields = {\"id\", \"total.amount\"}\n",
+            feed->data != NULL ? feed->data : "the body");
     if (entry->missing_word > 0)
         (void)complain("word %u of the key is empty, since %s is no string, number or boolean\n",
                        entry->missing_word, feed->shape->words.items[entry->missing_word - 1].text);

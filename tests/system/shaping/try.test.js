@@ -28,6 +28,12 @@ test('a row that moves gives two events', async (t) => {
   assert.equal(output, '{"topic":"m/ann","data":"","removed":true}\n{"topic":"m/bob","data":1}\n');
 });
 
+test('harecast try explains data that fields leaves empty', async (t) => {
+  const outputFor = async (fields) => (await attempt(t, feedWith(`data = "body.row" fields = {${fields}}`), '{"row":{"id":1}}', '--feed', 'm')).output;
+  for (const fields of ['"body.row.id"', '"id, status"']) assert.match(await outputFor(fields), /no path of fields is found in body.row/);
+  assert.equal(await outputFor('"id", "status"'), '{"topic":"m/","data":{"id":1}}\n');
+});
+
 test('harecast try describes a message by options, and explains the result', { concurrency: true }, async (t) => {
   const config = `max_message = 100 max_publish = 10\n${feedWith('key = {"body.id", "header.ce:type", "property.type", "exchange", "routing_key"} data = "body.row"')}`;
   const whole = ['--header', 'ce:type:a:b', '--property', 'type:t', '--routing-key', 'in.x', '--exchange', 'm'];

@@ -101,11 +101,53 @@ static bool resolve_condition(struct slice text, const struct feed_list *feeds,
                   "NAME:VALUE for a header, as in region:north");
 }
 
+/* How many words each of the feed's keys has, or 0 if `key` does not fix that. */
+static size_t count_key_words(const struct feed_settings *feed)
+{
+    if (feed->key.count == 0)
+        return 0;
+    const struct shape_word *last = &feed->shape->words.items[feed->key.count - 1];
+    for (size_t i = 0; i < last->choices.count; i++)
+        if (last->choices.items[i].kind == FROM_ROUTING_KEY)
+            return 0;
+    return feed->key.count;
+}
+
+/* A pattern with too few or too many words would silently match nothing. */
+static bool check_word_count(const struct topic *topic, const struct feed_settings *feed,
+                             struct refusal *why)
+{
+    size_t wanted = count_key_words(feed), count = 0;
+    if (wanted == 0)
+        return true;
+    bool has_hash = false;
+    for (struct slice rest = topic->pattern, word; slice_split(&rest, '.', &word);) {
+        if (slice_is(word, "#"))
+            has_hash = true;
+        else
+            count++;
+    }
+    /* The empty pattern is one empty word. */
+    if (topic->pattern.len == 0)
+        count = 1;
+    return count == wanted || (has_hash && count < wanted) ||
+           refuse(why, REFUSAL_BAD_REQUEST,
+                  "every key of feed %s has %zu word%s, so nothing can match %s/%.*s; * stands for "
+                  "any one word, and # for any number",
+                  feed->name, wanted, wanted == 1 ? "" : "s", feed->name,
+                  SLICE_ARGS(topic->pattern));
+}
+
 bool spec_resolve(const struct subscription_spec *spec, const struct feed_set *feed_set,
                   struct feed_list *feeds, struct condition_text *where, struct refusal *why)
 {
     if (!check_limits(spec, why) || !list_feeds(feed_set, spec, feeds, why))
         return false;
+    for (size_t i = 0; i < spec->topic_count; i++) {
+        const struct topic *topic = &spec->topics[i];
+        if (!check_word_count(topic, feed_set_find(feed_set, topic->feed)->settings, why))
+            return false;
+    }
     bool has_values = false;
     for (unsigned i = 0; i < feeds->count; i++)
         has_values = has_values || feeds->items[i]->settings->last_value;

@@ -116,6 +116,13 @@ static bool add_parameter(const char *name, struct slice value, void *context)
     struct parameters *parameters = context;
     if (strcmp(name, "topic") == 0 || strcmp(name, "where") == 0)
         return query_add(&parameters->query, name, value, parameters->why);
+    static const char *const for_subscriptions[] = {"since", "recent", "snapshot", "latest",
+                                                    "cursor"};
+    for (size_t i = 0; i < COUNT_OF(for_subscriptions); i++)
+        if (strcmp(name, for_subscriptions[i]) == 0)
+            return refuse(parameters->why, REFUSAL_BAD_REQUEST,
+                          "%s is for subscriptions; /history takes topic, where, limit and before",
+                          name);
     if (strcmp(name, "before") == 0)
         parameters->query.spec.cursor = value;
     if (strcmp(name, "limit") != 0)

@@ -11,6 +11,10 @@ export default [
       eqeqeq: ["error", "always", { null: "ignore" }],
       "no-eval": "error",
       "no-implied-eval": "error",
+      "no-restricted-properties": [
+        "error",
+        ...["toSorted", "toReversed", "toSpliced"].map((property) => ({ property, message: "Debian 12's Node 18 lacks it." })),
+      ],
       "no-throw-literal": "error",
       "no-unused-vars": ["error", { argsIgnorePattern: "^_", ignoreRestSiblings: true }],
       "no-var": "error",

@@ -98,7 +98,10 @@ async function startLossyProxy(t, bridge) {
     outgoing.writeHead(isLost ? 502 : 200, { 'content-type': 'application/json' }).end(isLost ? '' : answer.bytes);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  defer(t, () => server.close().closeAllConnections());
+  defer(t, () => {
+    server.close();
+    server.closeAllConnections();
+  });
   return Object.assign(proxy, { url: `http://127.0.0.1:${server.address().port}` });
 }
 

@@ -99,7 +99,7 @@ function assertHidden(bytes) {
 const eventOf = ({ key, text, error, removed }) => ({
   topic: `${key.split('.')[0]}/${key}`, ...(error ? { error } : { data: JSON.parse(text) }), ...(removed && { removed }),
 });
-const sorted = (events) => events.toSorted((a, b) => a.topic.localeCompare(b.topic));
+const sorted = (events) => [...events].sort((a, b) => a.topic.localeCompare(b.topic));
 
 test('only listed fields leave', { concurrency: true }, async (t) => {
   const feeds = many(FEEDS, randomFeed);

@@ -371,7 +371,7 @@ enum sockjs_transport http_session_transport(const struct http_session *session)
 
 bool http_session_take(struct http_session *session, struct slice messages)
 {
-    size_t pending = session->inbox.messages.len + session->queued.len;
+    size_t pending = sockjs_inbox_waiting(&session->inbox) + session->queued.len;
     if (pending > PENDING_MAX + worker_settings(session->client.worker)->max_publish)
         leave(session, CLOSE_CODE_POLICY, CLOSE_TOO_SLOW);
     if (session->close_code == 0)

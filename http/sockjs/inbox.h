@@ -15,5 +15,11 @@ struct sockjs_inbox {
  * again. */
 bool sockjs_inbox_deliver(struct sockjs_inbox *inbox, struct session *session);
 
+/* The bytes of the messages that have not been handed over. */
+static inline size_t sockjs_inbox_waiting(const struct sockjs_inbox *inbox)
+{
+    return inbox->messages.len - inbox->taken;
+}
+
 /* The memory of the inbox and of what the protocol holds. */
 size_t sockjs_inbox_held(const struct sockjs_inbox *inbox, struct session *session);

@@ -1,11 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
+/* A SockJS inbox hands over each message once, and forgets it even if more keep coming. */
 #include "http/sockjs/inbox.h"
+#include "tests/unit/unit.h"
 
 enum {
     MESSAGE_BYTES = 1000,

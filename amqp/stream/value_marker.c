@@ -14,11 +14,11 @@ void value_marker_add(struct buffer *batch, const struct last_value *value)
     const struct entry *entry = value->entry;
     marker_add_number(batch, value->offset);
     marker_add_number(batch, (uint64_t)entry->arrived_ms);
-    marker_add_number(batch, (entry->published_body.data == NULL ? FLAG_TOO_LARGE : 0U) |
+    marker_add_number(batch, (entry->published_body.at == 0 ? FLAG_TOO_LARGE : 0U) |
                                  (entry->is_reduced ? FLAG_REDUCED : 0U));
     marker_add_number(batch, value->missed_until);
-    marker_add_bytes(batch, entry->envelope);
-    marker_add_bytes(batch, entry->published_body);
+    marker_add_bytes(batch, entry_slice(entry, entry->envelope));
+    marker_add_bytes(batch, entry_slice(entry, entry->published_body));
 }
 
 void value_marker_add_claim(struct buffer *rest, struct feed *feed)

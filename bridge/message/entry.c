@@ -1,5 +1,7 @@
 #include "bridge/message/entry.h"
 
+#include <assert.h>
+
 #include "bridge/message/body.h"
 #include "bridge/util/list.h"
 #include "bridge/util/memory.h"
@@ -165,9 +167,15 @@ static enum body_form lay_out(struct layout *layout, const struct feed_settings 
     return form;
 }
 
+static struct entry_part part_of(struct span span)
+{
+    return (struct entry_part){span.present ? (uint32_t)(sizeof(struct entry) + span.at) : 0,
+                               (uint32_t)span.len};
+}
+
 static struct slice locate(const struct entry *entry, struct span span)
 {
-    return (struct slice){span.present ? (const char *)(entry + 1) + span.at : NULL, span.len};
+    return entry_slice(entry, part_of(span));
 }
 
 static void destroy(struct refcount *refcount)
@@ -187,6 +195,7 @@ struct entry *entry_new(const struct feed_settings *feed, const struct message *
     enum body_form form = lay_out(&layout, feed, message);
 
     size_t size = sizeof(struct entry) + layout.bytes.len;
+    assert(size <= UINT32_MAX); /* by the bounds of max_message */
     struct entry *entry = memory_resize(NULL, size);
     *entry = (struct entry){
         .serial = atomic_fetch_add_explicit(&entries_made, 1, memory_order_relaxed) + 1,
@@ -196,16 +205,16 @@ struct entry *entry_new(const struct feed_settings *feed, const struct message *
         .json = locate(entry, layout.json),
         .data = locate(entry, layout.data),
         .body = locate(entry, layout.body),
-        .content_type = locate(entry, layout.content_type),
-        .content_encoding = locate(entry, layout.content_encoding),
-        .headers = locate(entry, layout.headers),
-        .properties = locate(entry, layout.properties),
-        .fields = locate(entry, layout.fields),
-        .user = locate(entry, layout.user),
-        .envelope = locate(entry, layout.envelope),
-        .published_body = locate(entry, layout.published_body),
-        .published_head = locate(entry, layout.published_head),
-        .previous_key = locate(entry, layout.previous_key),
+        .content_type = part_of(layout.content_type),
+        .content_encoding = part_of(layout.content_encoding),
+        .headers = part_of(layout.headers),
+        .properties = part_of(layout.properties),
+        .fields = part_of(layout.fields),
+        .user = part_of(layout.user),
+        .envelope = part_of(layout.envelope),
+        .published_body = part_of(layout.published_body),
+        .published_head = part_of(layout.published_head),
+        .previous_key = part_of(layout.previous_key),
         .missing_word = message->missing_word,
         .is_unreadable = form == BODY_UNREADABLE,
         .has_no_key = message->has_no_key,
@@ -236,7 +245,7 @@ struct entry *entry_new_removal(const struct feed_settings *feed, const struct e
 
 struct entry *entry_new_move(const struct feed_settings *feed, const struct entry *entry)
 {
-    struct entry *removal = new_removal_of(entry->previous_key, feed, entry);
+    struct entry *removal = new_removal_of(entry_slice(entry, entry->previous_key), feed, entry);
     removal->is_refilled = entry->is_refilled;
     removal->begins_move = true;
     return removal;
@@ -253,7 +262,7 @@ bool entry_next_header(struct slice *fields, struct slice *name, struct slice *v
 
 struct slice entry_header(const struct entry *entry, struct slice name)
 {
-    struct slice rest = entry->fields;
+    struct slice rest = entry_slice(entry, entry->fields);
     struct slice its_name;
     struct slice its_value;
     while (entry_next_header(&rest, &its_name, &its_value))

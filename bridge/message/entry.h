@@ -34,7 +34,13 @@ static inline bool message_is_empty(const struct message *message)
     return message->body.len == 0 && !message->too_large;
 }
 
-/* One allocation; the slices point into it. */
+/* Where some bytes are in an entry; `at` is 0 if they are absent. It takes half the room of a
+ * slice, which counts in a history of small messages. entry_slice gives the bytes. */
+struct entry_part {
+    uint32_t at, len;
+};
+
+/* One allocation; the slices and parts point into it. */
 struct entry {
     struct refcount refcount;
     uint64_t serial;    /* no other entry of this process has had it; never 0 */
@@ -49,20 +55,20 @@ struct entry {
      * where it is the shaped JSON. It is in `json` if the same there, and absent past max_message.
      */
     struct slice body;
-    struct slice content_type, content_encoding;
-    struct slice headers, properties; /* JSON objects inside `json`; absent for none */
-    struct slice fields;              /* the headers' values as text, for entry_has_header */
-    struct slice user;                /* the client that published it; absent from a back end */
-    struct slice envelope; /* all but the body as published, for amqp/ to carry it forward */
+    struct entry_part content_type, content_encoding;
+    struct entry_part headers, properties; /* JSON objects inside `json`; absent for none */
+    struct entry_part fields;              /* the headers' values as text, for entry_has_header */
+    struct entry_part user;     /* the client that published it; absent from a back end */
+    struct entry_part envelope; /* all but the body as published, for amqp/ to carry it forward */
 
     /* These may hold what `fields` hides, so no client may get them. The head is absent on a feed
      * without a shape. It has the exchange, routing key, content type and encoding, each counted.
      */
-    struct slice published_body, published_head;
+    struct entry_part published_body, published_head;
 
     /* The key that this message deletes by moving its row; or absent. It may name another user, so
      * it is not for this message's readers. */
-    struct slice previous_key;
+    struct entry_part previous_key;
 
     unsigned missing_word; /* the first word of the key, from 1, that the message lacked; or 0 */
     bool too_large, is_base64;
@@ -71,12 +77,16 @@ struct entry {
     bool has_no_key;    /* nor could all of its key, so it is no last value */
     bool is_text;     /* `data` is a string that holds a text body, rather than JSON as published */
     bool is_removal;  /* it deletes its key from the last values */
-    bool begins_move; /* it removes the `previous_key` of the next entry, which has the same offset
-                       */
+    bool begins_move; /* it removes the previous key of the next entry, at the same offset */
     bool is_reduced; /* carried forward by release 0.1, without the headers that were not exposed */
     _Atomic(struct entry_cache *) caches;
     _Atomic uint64_t value_notes[2]; /* written and read by bridge/subscription/condition.c */
 };
+
+static inline struct slice entry_slice(const struct entry *entry, struct entry_part part)
+{
+    return (struct slice){part.at > 0 ? (const char *)entry + part.at : NULL, part.len};
+}
 
 /* Whether it was too large for its key to be read, so that anybody may have missed it. */
 static inline bool entry_is_lost(const struct entry *entry)
@@ -95,7 +105,7 @@ struct entry *entry_new_removal(const struct feed_settings *feed, const struct e
 /* The same for the entry's previous key, which is present. */
 struct entry *entry_new_move(const struct feed_settings *feed, const struct entry *entry);
 
-/* Takes the next header off a copy of `entry->fields`; false after the last. */
+/* Takes the next header off the slice of `entry->fields`; false after the last. */
 bool entry_next_header(struct slice *fields, struct slice *name, struct slice *value);
 
 /* An exposed header's value: a string's text, or a number or boolean as JSON. Otherwise absent. */

@@ -4,8 +4,12 @@
 
 struct example example_of(const struct entry *entry)
 {
-    return (struct example){entry->published_head, entry->published_body, entry->json,
-                            entry->missing_word,   entry->arrived_ms,     entry->is_refilled};
+    return (struct example){entry_slice(entry, entry->published_head),
+                            entry_slice(entry, entry->published_body),
+                            entry->json,
+                            entry->missing_word,
+                            entry->arrived_ms,
+                            entry->is_refilled};
 }
 
 void examples_init(struct examples *examples)

@@ -171,7 +171,7 @@ void history_remove_value(struct history *history, struct history_key *key)
 static bool can_fit(const struct history *history, const struct entry *entry)
 {
     size_t back_end_bytes = history->values.bytes - history->client_values.total;
-    return entry->size + (entry->user.data != NULL ? back_end_bytes : 0) <= history->values_limit;
+    return entry->size + (entry->user.at > 0 ? back_end_bytes : 0) <= history->values_limit;
 }
 
 void history_set_value(struct history *history, struct history_key *key, struct last_value value)
@@ -185,11 +185,11 @@ void history_set_value(struct history *history, struct history_key *key, struct 
     }
     key->value = entry;
     last_values_add(&history->values, value);
-    if (entry->user.data != NULL) {
+    if (entry->user.at > 0) {
         key->client_value = memory_zeroed(sizeof *key->client_value);
         key->client_value->key = key;
         shares_set(&history->client_values, &key->client_value->holding,
-                   holder_id_of(entry->user, NULL), entry->size);
+                   holder_id_of(entry_slice(entry, entry->user), NULL), entry->size);
     }
 }
 

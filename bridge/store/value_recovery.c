@@ -99,7 +99,7 @@ void value_recovery_restore(struct history *history, struct last_value copy)
     if (!history->keeps_values || copy.entry->has_no_key)
         return;
     if (copy.entry->previous_key.len > 0)
-        restore_removal(history, copy.entry->previous_key, copy.offset);
+        restore_removal(history, entry_slice(copy.entry, copy.entry->previous_key), copy.offset);
     if (copy.entry->is_removal) {
         restore_removal(history, copy.entry->key, copy.offset);
         return;

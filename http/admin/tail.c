@@ -19,7 +19,7 @@ static const char *form_of(const struct entry *entry)
 json_t *tail_describe_message(const struct feed_settings *feed, const struct entry *entry)
 {
     struct example example = example_of(entry);
-    struct slice body = entry->published_body;
+    struct slice body = entry_slice(entry, entry->published_body);
     return json_pack("{ss so sI sb ss so so so so}", "feed", feed->name, "key",
                      text_to_json(entry->key), "time", (json_int_t)entry->arrived_ms, "estimated",
                      entry->is_refilled, "form", form_of(entry), "size",

@@ -17,8 +17,8 @@ static void add_extra(struct buffer *out, size_t start, const char *name, struct
 static void add_up_to_data(struct buffer *out, const struct entry *entry)
 {
     size_t start = out->len;
-    add_extra(out, start, "headers", entry->headers);
-    add_extra(out, start, "properties", entry->properties);
+    add_extra(out, start, "headers", entry_slice(entry, entry->headers));
+    add_extra(out, start, "properties", entry_slice(entry, entry->properties));
     if (entry->too_large)
         add_extra(out, start, "error", SLICE("\"too_large\""));
     else if (entry->is_unreadable)

@@ -21,9 +21,9 @@ bool plain_read_format(struct slice value, enum plain_format *format, struct ref
 /* Release 0.1 did not record who published the values that it carried forward. */
 static bool is_back_end_html(const struct entry *entry)
 {
-    struct slice parameters = entry->content_type;
+    struct slice parameters = entry_slice(entry, entry->content_type);
     struct slice type;
-    return entry->is_text && entry->user.data == NULL && !entry->is_reduced &&
+    return entry->is_text && entry->user.at == 0 && !entry->is_reduced &&
            slice_split(&parameters, ';', &type) && slice_is_any_case(slice_trim(type), "text/html");
 }
 

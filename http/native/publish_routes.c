@@ -99,8 +99,8 @@ static void answer_with_reply(struct request *request, const struct entry *reply
         return;
     }
     struct message message = {.body = reply->body,
-                              .content_type = reply->content_type,
-                              .content_encoding = reply->content_encoding};
+                              .content_type = entry_slice(reply, reply->content_type),
+                              .content_encoding = entry_slice(reply, reply->content_encoding)};
     struct buffer body = {0};
     struct buffer type = {0};
     bool is_converted;
@@ -111,12 +111,12 @@ static void answer_with_reply(struct request *request, const struct entry *reply
         buffer_free(&body);
         return;
     }
-    if (!fits_in_a_header(reply->content_type))
+    if (!fits_in_a_header(entry_slice(reply, reply->content_type)))
         buffer_add(&type, SLICE("application/octet-stream"));
     else if (is_converted)
-        add_utf8_type(&type, reply->content_type);
+        add_utf8_type(&type, entry_slice(reply, reply->content_type));
     else
-        buffer_add(&type, reply->content_type);
+        buffer_add(&type, entry_slice(reply, reply->content_type));
 
     /* This tells harecast.js what "encoding":"base64" tells it on a socket. */
     if (reply->is_base64) {

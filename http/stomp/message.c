@@ -54,14 +54,17 @@ static const struct {
 static json_t *list_properties(const struct entry *entry, struct slice correlation_id)
 {
     json_t *listed = json_object();
-    if (entry->content_type.data != NULL)
-        json_object_set_new(listed, "content-type", text_to_json(entry->content_type));
-    if (entry->content_encoding.data != NULL)
-        json_object_set_new(listed, "content-encoding", text_to_json(entry->content_encoding));
+    if (entry->content_type.at > 0)
+        json_object_set_new(listed, "content-type",
+                            text_to_json(entry_slice(entry, entry->content_type)));
+    if (entry->content_encoding.at > 0)
+        json_object_set_new(listed, "content-encoding",
+                            text_to_json(entry_slice(entry, entry->content_encoding)));
 
     json_t *exposed = NULL;
     if (entry->properties.len > 0)
-        exposed = json_loadb(entry->properties.data, entry->properties.len, JSON_ALLOW_NUL, NULL);
+        exposed = json_loadb(entry_slice(entry, entry->properties).data, entry->properties.len,
+                             JSON_ALLOW_NUL, NULL);
     if (json_integer_value(json_object_get(exposed, "delivery_mode")) == 2)
         json_object_set_new(listed, "persistent", json_string("true"));
     for (size_t i = 0; exposed != NULL && i < COUNT_OF(property_names); i++) {
@@ -98,7 +101,7 @@ static void add_headers(struct buffer *out, const struct entry *entry, const str
     json_object_foreach (properties, key, property)
         stomp_add_header(out, making->version, slice_of(key), text_of_json(property));
 
-    struct slice rest = entry->fields;
+    struct slice rest = entry_slice(entry, entry->fields);
     struct slice name;
     struct slice value;
     while (entry_next_header(&rest, &name, &value))

@@ -15,7 +15,7 @@ static void check_entry(const struct entry *entry, struct slice body)
     require(!entry->has_no_key || (slice_is(entry->key, ".") && !entry->is_removal));
     require((entry->data.data == NULL) == (entry->too_large || entry->is_unreadable));
     require(entry->body.len == (entry->is_removal ? 0 : entry->data.len));
-    require(body.len > MAX_MESSAGE || slice_equal(entry->published_body, body));
+    require(body.len > MAX_MESSAGE || slice_equal(entry_slice(entry, entry->published_body), body));
 }
 
 void fuzz_shape(struct slice input)

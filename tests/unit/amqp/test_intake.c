@@ -142,7 +142,7 @@ static void bind_judges_the_routing_key_and_not_the_key_headers(void **state)
     delivery.key = SLICE("in.1");
     struct entry *entry = intake_message(&feed, &delivery, 0);
     assert_true(slice_is(entry->key, "-3.x~2E~2A"));
-    assert_null(entry->headers.data);
+    assert_int_equal(entry->headers.at, 0);
     refcount_release(&entry->refcount);
     shape_free(feed.shape);
 }

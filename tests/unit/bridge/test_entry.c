@@ -43,8 +43,8 @@ static void expect(const char *type, const char *encoding, struct slice body, co
     buffer_printf(&json, "{\"topic\":\"m/k\",\"data\":%s}", data);
     assert_slice(entry->json, buffer_slice(&json));
     assert_slice(entry->body, body);
-    assert_slice(entry->content_type, slice_of(type));
-    assert_slice(entry->content_encoding, slice_of(encoding));
+    assert_slice(entry_slice(entry, entry->content_type), slice_of(type));
+    assert_slice(entry_slice(entry, entry->content_encoding), slice_of(encoding));
     assert_int_equal(entry->is_base64, strstr(data, "base64") != NULL);
     buffer_free(&json);
     refcount_release(&entry->refcount);
@@ -251,8 +251,8 @@ TEST(headers_stay_in_their_own_object)
                               .headers = json_loads(headers, 0, NULL),
                               .properties = json_pack("{si}", "timestamp", 5)};
     struct entry *entry = entry_new(&feed, &message, 0);
-    assert_slice(entry->headers, slice_of(headers));
-    assert_slice(entry->properties, SLICE("{\"timestamp\":5}"));
+    assert_slice(entry_slice(entry, entry->headers), slice_of(headers));
+    assert_slice(entry_slice(entry, entry->properties), SLICE("{\"timestamp\":5}"));
     json_t *event = json_loadb(entry->json.data, entry->json.len, JSON_REJECT_DUPLICATES, NULL);
     assert_string_equal(json_string_value(json_object_get(event, "topic")), "m/");
     assert_true(json_equal(json_object_get(event, "headers"), message.headers));

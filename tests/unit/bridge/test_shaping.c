@@ -46,7 +46,7 @@ static void expect_bytes(const char *shape, const char *type, struct slice body,
     buffer_add_byte(&wanted, '}');
     if (!slice_equal(entry->json, buffer_slice(&wanted)))
         fail_msg("%.*s is not %s", SLICE_ARGS(entry->json), buffer_text(&wanted));
-    assert_true(slice_equal(entry->published_body, body));
+    assert_true(slice_equal(entry_slice(entry, entry->published_body), body));
     buffer_free(&wanted);
     refcount_release(&entry->refcount);
 }

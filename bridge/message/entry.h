@@ -85,7 +85,9 @@ struct entry {
 
 static inline struct slice entry_slice(const struct entry *entry, struct entry_part part)
 {
-    return (struct slice){part.at > 0 ? (const char *)entry + part.at : NULL, part.len};
+    if (part.at == 0)
+        return (struct slice){0};
+    return (struct slice){(const char *)entry + part.at, part.len};
 }
 
 /* Whether it was too large for its key to be read, so that anybody may have missed it. */

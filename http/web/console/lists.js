@@ -1,5 +1,5 @@
 // Tables, and turning their pages.
-import { actionButton, element, keyed, onAction, show } from './dom.js';
+import { actionButton, byId, element, keyed, onAction, show } from './dom.js';
 import { count } from './format.js';
 
 /** @param {?string} user */
@@ -28,14 +28,19 @@ export class Pager {
     this.reload();
   }
 
-  /** Goes to the last page if the list has shrunk below this one. @param {number} total */
+  /**
+   * Goes to the last page if the list has shrunk below this one.
+   * @param {number | undefined} total Undefined while it is not known. The buttons then stay, to keep the focus.
+   */
   draw(total) {
     const { id, offset, pageSize } = this;
+    if (total === undefined) return byId(id).querySelector('span')?.replaceChildren('…');
     if (offset > 0 && offset >= total) return this.#turnTo((Math.ceil(total / pageSize) - 1) * pageSize);
     if (total <= pageSize) return show(id);
     const [previous, next] = [actionButton(id, '-1', 'plain', 'Previous'), actionButton(id, '1', 'plain', 'Next')];
     previous.toggleAttribute('disabled', offset === 0);
     next.toggleAttribute('disabled', offset + pageSize >= total);
-    show(id, previous, `${count(offset + 1)} to ${count(Math.min(total, offset + pageSize))} of ${count(total)}`, next);
+    const range = `${count(offset + 1)} to ${count(Math.min(total, offset + pageSize))} of ${count(total)}`;
+    show(id, previous, element('span', '', range), next);
   }
 }

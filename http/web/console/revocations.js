@@ -34,5 +34,5 @@ revocations.watch(() => {
   byId('revoked').hidden = !value?.feed;
   byId('revoked').classList.toggle('old', Boolean(trouble));
   drawRows('revocations', value?.revocations.map(row));
-  if (value) pager.draw(value.total);
+  pager.draw(value?.total);
 });

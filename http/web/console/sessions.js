@@ -72,7 +72,7 @@ sessions.watch(() => {
   byId('connections').classList.toggle('old', Boolean(trouble));
   drawRows('sessions', value?.sessions.map(sessionRow));
   drawRows('refusals', value?.refusals.map(refusalRow));
-  if (value) pager.draw(value.total);
+  pager.draw(value?.total);
 });
 
 onSubmit('who', () => chooseUser(field('who', 'user').value.trim()));

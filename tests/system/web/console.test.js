@@ -176,6 +176,14 @@ test('the console', async (t) => {
         topics.push(...(await texts('#sessions code')));
       }
       assert.deepEqual([topics.length, new Set(topics).size], [230, 230]);
+
+      // Both happen in one task of the page, so the node cannot have answered in between.
+      const whileLoading = await page.locator('#session-pages').evaluate((pages) => {
+        pages.querySelector('button').click();
+        return pages.textContent;
+      });
+      assert.equal(whileLoading, 'Previous…Next');
+      await shown('#session-pages', '151 to 200 of 230');
       await press('Disconnect crowd');
       await shown('#total', /^0 on this node/);
     },

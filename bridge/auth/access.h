@@ -10,6 +10,12 @@ struct caller {
     const struct refusal *failure;   /* why its credentials gave no identity; NULL if it had none */
 };
 
+/* Its credentials cannot be checked at the moment, and may still give an identity. */
+static inline bool caller_is_undecided(struct caller caller)
+{
+    return caller.failure != NULL && caller.failure->code == REFUSAL_UNAVAILABLE;
+}
+
 /* Finds the topic's feed, appends its plain pattern to `pattern` (`**` as `#`, and each {CLAIM}
  * filled in), checks that, and decides. NULL, with `why`, if the caller may not subscribe. */
 const struct configured_feed *access_subscribe(const struct feed_set *feed_set,

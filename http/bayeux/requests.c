@@ -8,14 +8,13 @@
  * the node cannot tell who is revoked. */
 static bool put_off_handshake(struct bayeux_session *session, struct bayeux_message *message)
 {
-    const struct refusal *why = session->token_denial != NULL
-                                    ? session->token_denial
-                                    : login_caller(session->client.login).failure;
-    if (why == NULL || why->code != REFUSAL_UNAVAILABLE ||
+    struct caller caller = login_caller(session->client.login);
+    if (!caller_is_undecided(caller) ||
         feed_set_knows_revocations(session->client.worker->views.feed_set))
         return false;
-    client_log_refusal(&session->client, why);
-    bayeux_answer(message, &(struct bayeux_reply){.why = why, .advice = BAYEUX_START_AGAIN});
+    client_log_refusal(&session->client, caller.failure);
+    bayeux_answer(message,
+                  &(struct bayeux_reply){.why = caller.failure, .advice = BAYEUX_START_AGAIN});
     bayeux_session_finish(session, CLOSE_DENIED);
     return true;
 }
@@ -42,6 +41,15 @@ static void handshake(struct bayeux_session *session, struct bayeux_message *mes
     buffer_free(&members);
 }
 
+/* For the same reason, a subscribe whose credentials cannot be checked ends the session. The client
+ * then subscribes again after its next handshake. */
+static void put_off_subscribe(struct bayeux_session *session, const struct refusal *why)
+{
+    if (why->code == REFUSAL_UNAVAILABLE &&
+        caller_is_undecided(login_caller(session->client.login)))
+        bayeux_session_end(session, &(struct bayeux_ending){.why = *why}, CLOSE_DENIED);
+}
+
 static void change_channels(struct bayeux_session *session, struct bayeux_message *message)
 {
     struct refusal why;
@@ -56,6 +64,8 @@ static void change_channels(struct bayeux_session *session, struct bayeux_messag
         for (size_t i = 0; i < json_array_size(names); i++)
             bayeux_channels_remove(&session->channels, text_of_json(json_array_get(names, i)));
     bayeux_session_answer(session, message, is_done ? NULL : &why);
+    if (!is_done)
+        put_off_subscribe(session, &why);
 }
 
 static void disconnect(struct bayeux_session *session, struct bayeux_message *message)

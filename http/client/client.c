@@ -134,6 +134,14 @@ static void set_holder(struct client *client, const char *user)
         direct_socket_set_holder(client->direct, client->holder);
 }
 
+/* A token that cannot be checked yet may turn out good. Were it dropped, the client would be told
+ * that it has no token, and would give up. */
+static bool should_keep(const struct client *client, struct caller caller)
+{
+    return caller.identity != NULL ||
+           (caller_is_undecided(caller) && login_caller(client->login).identity == NULL);
+}
+
 static void finish_renewal(void *context)
 {
     static const struct refusal no_token = {REFUSAL_UNAUTHORIZED, "no token is accepted here"};
@@ -145,8 +153,9 @@ static void finish_renewal(void *context)
 
     struct caller caller = login_caller(login);
     struct refusal why = caller.failure != NULL ? *caller.failure : no_token;
-    if (caller.identity != NULL) {
-        set_holder(client, caller.identity->sub);
+    if (should_keep(client, caller)) {
+        if (login_user(login) != NULL)
+            set_holder(client, login_user(login));
         set_login(client, login);
     } else {
         const char *user = login_shown_user(login);

@@ -77,7 +77,7 @@ void client_release(struct client *client, size_t bytes);
 
 /* Checks a token that came inside a protocol, and calls `kind->renewed`. That happens at once
  * unless keys must be fetched, in which case `next_login` is set meanwhile. A bad token leaves the
- * login as it was. */
+ * login as it was. So does one that cannot be checked yet, unless the client has no identity. */
 void client_renew(struct client *client, struct slice token);
 
 /* Calls `kind->dismiss`, once. */

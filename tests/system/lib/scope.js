@@ -95,11 +95,13 @@ function listens(server) {
 /**
  * A loopback port that stays this process's while nothing listens on it: it lies below the kernel's
  * and scripts/broker's ranges, and holding the UDP port of that number keeps other test files off it.
- * Browsers refuse some ports, none of them between 7000 and 10000.
+ * Browsers refuse some ports, none of them between 7000 and 10000. The manual's own ports are left out,
+ * since tests put free ports in their place.
  */
 export async function freePort() {
   for (;;) {
     const port = randomInt(7000, 10000);
+    if (port >= 8000 && port < 8100) continue;
     const claim = dgram.createSocket('udp4').bind(port, '127.0.0.1').unref();
     if (await listens(claim)) {
       const probe = net.createServer().listen(port, '127.0.0.1');

@@ -26,6 +26,11 @@ export async function declareStream(vhost, queue, more) {
   await (await vhost.channel()).assertQueue(queue, { durable: true, arguments: { 'x-queue-type': 'stream', ...more } });
 }
 
+/** On somebody else's stream a node only guesses the end, so a slow broker can make it ready too soon. */
+export function waitForHistory(bridge, feed, count) {
+  return until(async () => (await bridge.request(`/history?topic=${feed}`)).json.events?.length === count, `${count} messages in the history`);
+}
+
 /** Makes the stream of publicFeed(name, 'stream') afresh and empty, bound as a node would bind it. */
 export async function remakeStream(vhost, name, more) {
   const [channel, stream] = [await vhost.channel(), streamOf(name)];

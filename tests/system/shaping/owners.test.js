@@ -4,7 +4,7 @@ import test from 'node:test';
 import { openSession } from '../lib/bayeux.js';
 import { MODES, each, freshVhost, publicFeed, startBridge, subscribe, subscribeAll } from '../lib/index.js';
 import { connectStomp } from '../lib/stomp.js';
-import { declareStream } from '../lib/streams.js';
+import { declareStream, waitForHistory } from '../lib/streams.js';
 
 const CASES = {
   async 'a key of over 255 bytes keeps every word that a topic can name'(t) {
@@ -46,6 +46,7 @@ const CASES = {
     const publish = (n) => vhost.publish('', 'theirs', n, { headers: { site: 'north' } });
     await publish(1);
     const bridge = await startBridge(t, feed(''), { vhost });
+    await waitForHistory(bridge, 'm', 1);
     const [stays, leaves] = await subscribeAll(t, bridge, { topic: 'm' }, { transports: ['ndjson', 'sse'] });
     for (const reader of [stays, leaves]) await reader.ready();
     await publish(2);

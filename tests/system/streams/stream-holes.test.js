@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { freshVhost, outline, publicFeed, startBridge, subscribe, until } from '../lib/index.js';
-import { declareStream, readStream, streamOf } from '../lib/streams.js';
+import { declareStream, readStream, streamOf, waitForHistory } from '../lib/streams.js';
 
 const range = (from, to) => Array.from({ length: to - from + 1 }, (_, i) => from + i);
 
@@ -72,6 +72,7 @@ test('holes', { concurrency: true }, async (t) => {
     // Its connection must outlast the stop below, however slow rabbitmqctl is.
     const broker = `broker "main" { url = "${vhost.url}" heartbeat = "5m" }`;
     const bridge = await startBridge(t, `${broker}\nfeed "m" { mode = "stream" queue = "${queue}" public = true }`);
+    await waitForHistory(bridge, 'm', 1);
     const reader = await subscribe(t, bridge, 'ndjson', { topic: 'm' });
     await reader.ready();
 
@@ -84,9 +85,7 @@ test('holes', { concurrency: true }, async (t) => {
     ]);
     await until(async () => (await firstOffset(vhost, queue)) === 123, 'retention');
     bridge.signal('SIGCONT');
-    await reader.take(121);
-    assert.equal((await reader.next()).type, 'gap');
-    assert.deepEqual(numbers(reader.messages), range(1, 121));
+    assert.deepEqual(numbers(await reader.through('gap')), [...range(1, 121), 'gap expired']);
   });
   await Promise.all([stored, lost]);
 });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { each, freshVhost, outline, publicFeed, publishAndSettle, startBridge, startRelay, startTraffic, subscribe, until } from '../lib/index.js';
-import { CLAIM, MARKER_TYPE, PROBE, PROPOSAL, VALUES, epochOf, markerBody, readStream, remakeStream, rollStream, streamOf } from '../lib/streams.js';
+import { CLAIM, MARKER_TYPE, PROBE, PROPOSAL, VALUES, epochOf, markerBody, readStream, remakeStream, rollStream, streamOf, waitForHistory } from '../lib/streams.js';
 
 const STREAM = streamOf('m');
 const FEED = publicFeed('m', 'stream');
@@ -259,6 +259,7 @@ const CASES = {
     await rewrite(vhost, numbered(1, 3).map((message) => ['m', ...message]));
     const config = `feed "m" { mode = "stream" queue = "${STREAM}" public = true }`;
     const [first, second] = await Promise.all([startBehindRelay(t, vhost, config), startBridge(t, config, { vhost })]);
+    for (const node of [first, second]) await waitForHistory(node, 'm', 3);
     const reader = await load(t, first, { recent: 2 });
     await vhost.publish('m', 'k', 4);
     await (await reader.resume(second)).message();

@@ -216,6 +216,8 @@ test('stock Bayeux clients', { concurrency: true }, async (t) => {
     },
 
     async 'after a restart, clients make a new session by themselves'(t) {
+      // RabbitMQ 4 could nack the other cases' messages while the stopped node's queue is deleted.
+      const vhost = await freshVhost(t, 'm');
       const node = await startBridge(t, publicFeed('m', 'queue'), { vhost });
       const w = word();
       const calls = IN_NODE.map((options) => inNode(t, { ...options, url: `${node.url}/bayeux` }));

@@ -6,6 +6,7 @@
 
 #include <config.h>
 
+#include "bridge/util/memory.h"
 #include "daemon/commands.h"
 #include "daemon/config/config.h"
 #include "daemon/service.h"
@@ -175,6 +176,7 @@ static int run(struct command *command)
 
 int main(int argc, char **argv)
 {
+    memory_configure();
     if (sodium_init() < 0) {
         (void)fputs("harecast: the system has no source of random numbers\n", stderr);
         return EXIT_FAILURE;

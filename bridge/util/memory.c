@@ -1,8 +1,23 @@
 #include "bridge/util/memory.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "bridge/util/log.h"
+
+enum {
+    TRIM_THRESHOLD = 128 << 10,
+    MMAP_THRESHOLD = 32 << 20, /* the most that glibc would raise it to by itself */
+};
+
+/* malloc_trim leaves the free end of a thread's heap alone. Only free shrinks that, past a
+ * threshold which glibc raises with each larger block, up to 64 MiB. Fixing it also fixes the
+ * threshold for mmap, which must then be high, or each large message would cost a mapping. */
+void memory_configure(void)
+{
+    mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+}
 
 static void *or_abort(void *block)
 {

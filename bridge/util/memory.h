@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+/* Makes malloc give a burst's memory back to the system. Call it before any thread starts. */
+void memory_configure(void);
+
 __attribute__((returns_nonnull, malloc)) void *memory_zeroed(size_t size);
 __attribute__((returns_nonnull)) void *memory_resize(void *block, size_t size);
 

@@ -19,6 +19,7 @@ enum {
 
 static void send_again(struct bayeux_session *session, uint64_t received)
 {
+    session->delivery.is_rewound = true;
     if (session->ending == NULL)
         bayeux_channels_seek(&session->channels, buffer_slice(&session->delivery.start));
     bayeux_outbox_acknowledge(session, received);
@@ -48,6 +49,8 @@ static void acknowledge(struct bayeux_session *session, uint64_t received)
         send_again(session, received);
         return;
     }
+    if (delivery->in_flight > 0 && delivery->is_rewound)
+        send_again(session, received);
     delivery->in_flight = 0;
     bayeux_outbox_acknowledge(session, received);
 }
@@ -131,10 +134,11 @@ static void learn_from_other_path(struct bayeux_session *session,
     struct bayeux_delivery *delivery = &session->delivery;
     bool is_unsent = cancel_outbound(session);
     if (delivery->uses_ack && connect->has_ack) {
+        uint64_t received = delivery->batch;
         if (connect->ack < (double)delivery->batch)
-            acknowledge(session, connect->ack > 0 ? (uint64_t)connect->ack : 0);
-        else
-            acknowledge(session, delivery->batch);
+            received = connect->ack > 0 ? (uint64_t)connect->ack : 0;
+        bayeux_outbox_drop_received(session, received);
+        acknowledge(session, received);
         return;
     }
     if (delivery->in_flight > 0 && !is_unsent && reply == BAYEUX_REPLY_ASSUMED)
@@ -277,6 +281,7 @@ static bool read_batch(struct bayeux_session *session, struct output *out, bool 
         return false;
     }
     delivery->in_flight = ++delivery->batch;
+    delivery->is_rewound = false;
     if (delivery->uses_ack)
         note_end(session);
     else if (delivery->socket != NULL)

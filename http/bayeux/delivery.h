@@ -33,6 +33,7 @@ struct bayeux_delivery {
     uint64_t batch;      /* the number of the last one */
     uint64_t in_flight;  /* the last with events, until the client confirms it; or 0 */
     struct buffer start; /* the cursor after what the client is known to have */
+    bool is_rewound; /* the reader has gone back, and so is no longer at the end of `in_flight` */
 
     /* A delayed connect can make a batch seem lost that the client acknowledges later, so the
      * cursors at the ends of the last few batches are kept. */

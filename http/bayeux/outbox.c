@@ -64,15 +64,22 @@ void bayeux_outbox_add(struct bayeux_session *session, struct bayeux_message *me
         bayeux_session_answer(session, message, &why);
 }
 
-/* An item's mark is the batch that its outcome went in, or 0. */
+/* An item's mark is the batch that its outcome went in, or 0. Every batch since its first mark has
+ * held it. */
 void bayeux_outbox_read(struct bayeux_session *session, struct output *out, size_t limit,
                         uint64_t batch)
 {
     LIST_EACH (link, &session->outbox.finished) {
         struct outbox_item *item = CONTAINER_OF(link, struct outbox_item, link);
-        if (item->mark != 0 || output_size(out) >= limit)
+        if (item->mark != 0)
             continue;
+        if (output_size(out) >= limit) {
+            item->first_mark = 0;
+            continue;
+        }
         item->mark = batch;
+        if (item->first_mark == 0)
+            item->first_mark = batch;
         outbox_check_reply(item);
         buffer_add(&out->bytes, item->echo.id);
         if (item->failure != NULL) {
@@ -81,6 +88,15 @@ void bayeux_outbox_read(struct bayeux_session *session, struct output *out, size
             buffer_add_text(&out->bytes, "\"successful\":true");
             bayeux_add_payload(out, item->reply);
         }
+    }
+}
+
+void bayeux_outbox_drop_received(struct bayeux_session *session, uint64_t batch)
+{
+    LIST_EACH (link, &session->outbox.finished) {
+        struct outbox_item *item = CONTAINER_OF(link, struct outbox_item, link);
+        if (item->first_mark != 0 && item->first_mark <= batch)
+            outbox_remove(item);
     }
 }
 

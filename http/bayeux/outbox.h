@@ -16,5 +16,9 @@ void bayeux_outbox_add(struct bayeux_session *session, struct bayeux_message *me
 void bayeux_outbox_read(struct bayeux_session *session, struct output *out, size_t limit,
                         uint64_t batch);
 
+/* The client says that it has this batch, so the outcomes in it go, even if a late connect has had
+ * them sent again. */
+void bayeux_outbox_drop_received(struct bayeux_session *session, uint64_t batch);
+
 /* The client has the batches up to this one, and needs the outcomes in later ones again. */
 void bayeux_outbox_acknowledge(struct bayeux_session *session, uint64_t received);

@@ -30,8 +30,8 @@ struct outbox_item {
     size_t charged;
 
     struct outbox_echo echo;
-    void *context; /* for the protocol, as is `mark` */
-    uint64_t mark;
+    void *context; /* for the protocol, as are the marks */
+    uint64_t mark, first_mark;
 
     struct refusal *failure; /* the outcome, once it is in `finished` */
     struct entry *reply;

@@ -284,6 +284,25 @@ const once = {
     }
   },
 
+  async 'a late connect repeats no event or reply, even if it gets no batch itself'({ t, bridge, vhost, w }) {
+    for (const getsBatch of [true, false]) {
+      const peer = await openSession(t, bridge, 'long-polling', { ext: { ack: true, token: makeToken({ sub: w }) }, channels: `/m/${w}` });
+      let { ext } = await peer.connect(NOW);
+      for (const cause of [() => vhost.publish('m', w, 1), () => peer.must({ channel: '/service/cmd/echo', data: 2 })]) {
+        await cause();
+        const late = { channel: '/meta/connect', connectionType: 'long-polling', ext };
+        ({ ext } = await peer.connect({ ext }));
+        assert.equal(peer.events.length, 1);
+        if (getsBatch) await peer.ask(late);
+        peer.events.length = 0;
+        // The second of two connects in one request replaces the first before anything is read.
+        const ids = peer.send(...(getsBatch ? [] : [late]), { ...late, ...NOW, ext });
+        ({ ext } = await peer.reply(ids.at(-1)));
+        assert.deepEqual(peer.events, []);
+      }
+    }
+  },
+
   async 'of the tabs of a browser one holds a connect, and all receive'({ t, bridge, vhost, w }) {
     const [cookie] = (await exchange(bridge, 'long-polling', JSON.stringify(HANDSHAKE))).headers['set-cookie'];
     assert.match(cookie, /^BAYEUX_BROWSER=\w{32}; Path=\/bayeux; HttpOnly/);

@@ -7,7 +7,6 @@
 
 enum {
     TRIM_THRESHOLD = 128 << 10,
-    TOP_PAD = 512 << 10,       /* stays, so that each reader's batch needs no fresh pages */
     MMAP_THRESHOLD = 32 << 20, /* the most that glibc would raise it to by itself */
 };
 
@@ -17,7 +16,6 @@ enum {
 void memory_configure(void)
 {
     mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
-    mallopt(M_TOP_PAD, TOP_PAD);
     mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 }
 

@@ -16,18 +16,17 @@ import { serveSite } from './site.js';
 
 const OUTAGE_MS = 5000;
 
-const [program, dir, brokerUrl] = process.argv.slice(2);
+const [program, dir, brokerUrl, ports] = process.argv.slice(2);
+const [port, adminPort] = ports.split('\n');
 const secret = randomBytes(32).toString('hex');
 const adminToken = randomBytes(16).toString('hex');
-const ports = { listening: 0, admin: 0 };
 let bridge;
 
-// A restarted bridge takes the ports that the first one was given.
 async function startBridge(origin) {
   const env = {
     ...process.env,
-    DEMO_PORT: ports.listening,
-    DEMO_ADMIN_PORT: ports.admin,
+    DEMO_PORT: port,
+    DEMO_ADMIN_PORT: adminPort,
     DEMO_DIR: dir,
     DEMO_ORIGIN: origin,
     DEMO_BROKER: brokerUrl,
@@ -39,8 +38,6 @@ async function startBridge(origin) {
   await new Promise((ready) => {
     createInterface(child.stderr).on('line', (line) => {
       console.error(`  harecast | ${line}`);
-      const [, role, port] = /(listening|admin) on http:\S+:(\d+)/.exec(line) ?? [];
-      if (role) ports[role] = port;
       if (/\bready\b/.test(line)) ready();
     });
   });
@@ -66,7 +63,7 @@ for (const name of EXCHANGES) await channel.assertExchange(name, 'fanout');
 
 const origin = await serveSite({
   secret,
-  settings: () => ({ bridge: `http://127.0.0.1:${ports.listening}`, broker: `amqp://${new URL(brokerUrl).host}` }),
+  settings: () => ({ bridge: `http://127.0.0.1:${port}`, broker: `amqp://${new URL(brokerUrl).host}` }),
   async crash() {
     if (bridge.killed) return;
     bridge.kill('SIGKILL');
@@ -86,6 +83,6 @@ console.log(`
   Live matches      ${origin}/
   Operations board  ${origin}/board.html
   Orders            ${origin}/orders.html
-  Admin console     http://127.0.0.1:${ports.admin}/   (any name, password ${adminToken})
+  Admin console     http://127.0.0.1:${adminPort}/   (any name, password ${adminToken})
 
 Ctrl-C stops everything.`);

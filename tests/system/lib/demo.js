@@ -10,7 +10,10 @@ export async function startDemo(t) {
   const dir = tempDir(t);
   const options = { detached: true, killSignal: 'SIGTERM', env: { ...process.env, TMPDIR: dir } };
   const child = launch(path.join(ROOT, 'demo/run'), [HARECAST], options);
+  let isInterrupted = false;
   const interrupt = () => {
+    assert.ok(isInterrupted || !child.result, `the demo ended by itself:\n${child.output}`);
+    isInterrupted = true;
     if (!child.result) process.kill(-child.pid, 'SIGINT');
     return within(child.exited, () => `the demo to end:\n${child.output}`);
   };

@@ -33,7 +33,11 @@ static bool is_denial(long status)
 
 static void report_failure(const struct fetch_result *result, struct refusal *why)
 {
-    if (result->error != NULL)
+    /* A line of its own, because the log's limit would hide it among the timeouts. */
+    if (slice_is(slice_of(result->error), FETCH_TOO_MANY))
+        log_line(LOG_LEVEL_WARNING, "auth: too many calls of check_url are waiting, so sessions of "
+                                    "the user or address with most of them are refused");
+    else if (result->error != NULL)
         log_line(LOG_LEVEL_WARNING, "auth: check_url gives no answer, so sessions are refused: %s",
                  result->error);
     else

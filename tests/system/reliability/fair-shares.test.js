@@ -29,10 +29,10 @@ describe('fair shares', { concurrency: 2 }, () => {
   before(async () => (vhost = await freshVhost(scope)));
 
   /** A bridge behind a proxy, with a feed of its own that any user may publish to. */
-  async function setUp(t, top, { auth = authSection(t), ...options } = {}) {
+  async function setUp(t, top, { auth = authSection(t), workers = 2, ...options } = {}) {
     const feed = `f${feeds++}`;
     await vhost.exchange(feed);
-    const config = `workers = 2\ntrusted_proxies = "127.0.0.1"\n${top}\n${auth}\n${publicFeed(feed, 'queue', 'allow { publish = "#" }')}`;
+    const config = `workers = ${workers}\ntrusted_proxies = "127.0.0.1"\n${top}\n${auth}\n${publicFeed(feed, 'queue', 'allow { publish = "#" }')}`;
     const bridge = await startBridge(t, config, { vhost, ...options });
     const assertServed = async (readers) => {
       await vhost.publish(feed, 'news', 'still here');
@@ -170,11 +170,12 @@ describe('fair shares', { concurrency: 2 }, () => {
   test('a full queue for check_url drops the calls of whoever has most', async (t) => {
     const never = new Promise(() => {});
     const site = await startSite(t, ({ headers }) => (headers.authorization === 'Bearer ann' ? { body: { sub: 'ann' } } : never));
-    const { bridge } = await setUp(t, '', { auth: `auth { check_url = "${site.url}" }` });
-    const peers = [];
-    for (let i = 0; i < 2; i++) peers.push(await openPeer(t, bridge, 'websocket', from('192.0.2.1')));
-    for (const peer of peers) many(12_000, (i) => peer.send({ ...HANDSHAKE, ext: { token: `guess-${i}` } }));
-    await bridge.logged(/too many are waiting for it/);
+    const { bridge } = await setUp(t, '', { auth: `auth { check_url = "${site.url}" }`, workers: 1 });
+    const peer = await openPeer(t, bridge, 'websocket', from('192.0.2.1'));
+    // A session waits 5 s for its answer and asks again 5 s later. So more than twice the queue's
+    // 10,000 fill it, however slowly they arrive.
+    many(24_000, (i) => peer.send({ ...HANDSHAKE, ext: { token: `guess-${i}` } }));
+    await bridge.logged(/too many calls of check_url are waiting/);
     const socket = await openSocket(t, bridge, '/ws', from('192.0.2.2'));
     assert.equal((await socket.ask({ op: 'auth', id: 'a', token: 'ann' })).ok, true);
   });

@@ -34,7 +34,7 @@ void output_share(struct output *out, struct slice bytes, struct refcount *owner
 
 void output_insert(struct output *out, struct output_mark mark, struct slice header)
 {
-    assert(header.len <= OUTPUT_INSERT_MAX && mark.at <= out->bytes.len);
+    assert(mark.at <= out->bytes.len);
     for (size_t i = out->compressible.count; i > 0; i--) {
         struct output_span *span = &out->compressible.items[i - 1];
         if (span->to <= mark.size)
@@ -43,7 +43,7 @@ void output_insert(struct output *out, struct output_mark mark, struct slice hea
         *span = (struct output_span){span->from + header.len, span->to + header.len};
     }
     size_t after = out->bytes.len - mark.at;
-    if (after > COPY_MAX) {
+    if (after > COPY_MAX && header.len <= OUTPUT_INSERT_MAX) {
         memcpy(add_splice(out, mark.splice, mark.at, header.len)->inserted, header.data,
                header.len);
         return;

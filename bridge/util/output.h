@@ -58,7 +58,8 @@ static inline struct output_mark output_mark(const struct output *out)
 /* Appends bytes that live as long as `owner`: a copy if they are few, else a reference. */
 void output_share(struct output *out, struct slice bytes, struct refcount *owner);
 
-/* Puts a short header, such as a length, before all that was added since the mark. */
+/* Puts a header, such as a length, before all that was added since the mark. One of up to
+ * OUTPUT_INSERT_MAX bytes moves no long run of bytes. */
 void output_insert(struct output *out, struct output_mark mark, struct slice header);
 
 /* Drops all that was added since the mark. */

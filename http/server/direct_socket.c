@@ -147,12 +147,7 @@ static void frame_chunk(struct output *out)
 
 static void put_head_first(struct direct_socket *direct, struct output *out)
 {
-    struct output whole = {0};
-    buffer_add_text(&whole.bytes, direct->head);
-    output_append(&whole, out, 0);
-    output_clear(out);
-    output_append(out, &whole, 0);
-    output_free(&whole);
+    output_insert(out, (struct output_mark){0}, slice_of(direct->head));
     free(direct->head);
     direct->head = NULL;
 }

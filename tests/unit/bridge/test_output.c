@@ -60,6 +60,9 @@ TEST(test_random_building)
         }
         output_insert(&out, (struct output_mark){0}, SLICE("chunk"));
         insert_in_model(&model, 0, SLICE("chunk"));
+        struct slice head = {source, OUTPUT_INSERT_MAX + (size_t)round % 3};
+        output_insert(&out, (struct output_mark){0}, head);
+        insert_in_model(&model, 0, head);
 
         struct output taken = output_take(&out);
         assert_int_equal(output_size(&out), 0);

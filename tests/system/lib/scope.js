@@ -94,7 +94,7 @@ function listens(server) {
 
 /**
  * A loopback port that stays this process's while nothing listens on it: it lies below the kernel's
- * and scripts/broker's ranges, and holding the UDP port of that number keeps other test files off it.
+ * and scripts/free-ports' ranges, and holding the UDP port of that number keeps other test files off it.
  * Browsers refuse some ports, none of them between 7000 and 10000. The manual's own ports are left out,
  * since tests put free ports in their place.
  */
